@@ -1,0 +1,53 @@
+"""Sample Bayesian ReLU networks with JAX.
+
+Names load on first use, so that the theory and the command line's help never import JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxbnn import priors, samplers, theory
+    from jaxbnn.diagnostics import SamplingError, SamplingWarning
+    from jaxbnn.fitting import fit
+    from jaxbnn.model import log_posterior
+    from jaxbnn.network import Network
+    from jaxbnn.posterior import Posterior, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Network",
+    "Posterior",
+    "SamplingError",
+    "SamplingWarning",
+    "fit",
+    "load",
+    "log_posterior",
+    "priors",
+    "samplers",
+    "theory",
+]
+
+_SUBPACKAGES = ("priors", "samplers", "theory")
+_HOMES = {
+    "Network": "network",
+    "Posterior": "posterior",
+    "SamplingError": "diagnostics",
+    "SamplingWarning": "diagnostics",
+    "fit": "fitting",
+    "load": "posterior",
+    "log_posterior": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"jaxbnn.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"jaxbnn.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jaxbnn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
