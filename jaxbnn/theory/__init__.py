@@ -1,0 +1,36 @@
+"""The formulas of Lee and Lee (2022), in NumPy and SciPy only.
+
+Numbers in parentheses are the equation numbers of "Asymptotic Properties for Bayesian Neural
+Network in Besov Space". docs/theory.md lists where this package departs from the printed paper.
+"""
+
+from jaxbnn.theory.conditions import Condition, check_conditions
+from jaxbnn.theory.examples import (
+    GaussianExample,
+    MixtureExample,
+    RelaxedExample,
+    gaussian_example,
+    mixture_example,
+    relaxed_example,
+)
+from jaxbnn.theory.functions import FUNCTIONS, BesovFunction
+from jaxbnn.theory.network_sizes import Sizes, sizes
+from jaxbnn.theory.rates import contraction_rate, linear_exponent, minimax_exponent
+
+__all__ = [
+    "FUNCTIONS",
+    "BesovFunction",
+    "Condition",
+    "GaussianExample",
+    "MixtureExample",
+    "RelaxedExample",
+    "Sizes",
+    "check_conditions",
+    "contraction_rate",
+    "gaussian_example",
+    "linear_exponent",
+    "minimax_exponent",
+    "mixture_example",
+    "relaxed_example",
+    "sizes",
+]

@@ -1,0 +1,37 @@
+"""How fast the error can fall with n. An exponent r > 0 stands for an error of order n^-r."""
+
+import math
+
+from jaxbnn.theory import _validation
+
+
+def minimax_exponent(s: float, d: int = 1) -> float:
+    """Return s / (2s + d), which no estimator beats in the worst case over B^s_{p,q}."""
+    s, d = _validation.smoothness(s), _validation.dimension(d)
+    return 1 / (2 + d / s)
+
+
+def linear_exponent(s: float, p: float) -> float:
+    """Return (s - v) / (2s + 1 - 2v), v = max(1/p - 1/2, 0): the limit of linear estimators.
+
+    It is below the minimax exponent when p < 2. The paper states it for one input (d = 1) only,
+    with either s > 1/p and p >= 1, or s = p = 1.
+
+    Raises
+    ------
+    ValueError
+        If s and p are outside that range.
+    """
+    s, p = _validation.smoothness(s), _validation.integrability(p)
+    if not (s == p == 1 or (p >= 1 and _validation.exceeds(s, 1 / p))):
+        raise ValueError(
+            f"the linear estimators' bound is not stated for s = {s:g}, p = {p:g}; "
+            "it needs s > 1/p with p >= 1, or s = p = 1"
+        )
+    return minimax_exponent(s - max(1 / p - 0.5, 0))
+
+
+def contraction_rate(n: int, s: float, d: int = 1) -> float:
+    """Return eps = n^(-s / (2s + d)) (log n)^(3/2), the posterior's rate in Theorems 1-3."""
+    n = _validation.sample_size(n)
+    return float(n ** -minimax_exponent(s, d) * math.log(n) ** 1.5)
