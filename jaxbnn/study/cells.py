@@ -1,0 +1,111 @@
+"""The cells of a sweep, and what is recorded about each."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+from jaxbnn.study.plan import Plan
+from jaxbnn.study.protocol import NOISE, PROTOCOL_VERSION
+from jaxbnn.study.truth import Truth, load_truth
+
+
+class Method(NamedTuple):
+    prior: str
+    sampler: str
+
+    def __str__(self) -> str:
+        return f"{self.prior} / {self.sampler}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One fit. ``options`` are passed to ``fit``; ``settings`` are what they resolve to."""
+
+    truth: Truth
+    method: Method
+    n: int
+    seed: int
+    options: dict[str, Any]
+    settings: dict[str, Any]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Everything that decides the result. A saved cell is reused only if all of it matches."""
+        return {
+            "protocol": PROTOCOL_VERSION,
+            "function": self.truth.name,
+            "fingerprint": self.truth.fingerprint,
+            "n": self.n,
+            "seed": self.seed,
+            "settings": self.settings,
+        }
+
+    def __str__(self) -> str:
+        return f"{self.truth.name}, {self.method}, n = {self.n}, seed {self.seed}"
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished cell. ``band`` holds the posterior's mean, low and high on an even grid."""
+
+    metrics: dict[str, float]
+    statistics: dict[str, float]
+    warnings: list[str]
+    band: dict[str, list[float]]
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A sweep's cells, each with a result in ``finished`` or a reason in ``failures``."""
+
+    cells: list[Cell]
+    finished: list[tuple[Cell, Result]]
+    failures: list[tuple[Cell, str]]
+
+    @property
+    def truths(self) -> list[Truth]:
+        return list({cell.truth.name: cell.truth for cell in self.cells}.values())
+
+    @property
+    def methods(self) -> list[Method]:
+        return list(dict.fromkeys(cell.method for cell in self.cells))
+
+    @property
+    def sizes(self) -> list[int]:
+        return sorted({cell.n for cell in self.cells})
+
+
+def list_cells(plan: Plan) -> list[Cell]:
+    """Check the whole plan and list its cells by function, method, size and seed."""
+    methods = _resolve_methods(plan)
+    truths = [load_truth(name) for name in plan.functions]
+    return [
+        Cell(truth, method, n, seed, options, settings[n])
+        for truth in truths
+        for method, (options, settings) in methods.items()
+        for n, seed in product(plan.sizes, range(plan.seeds))
+    ]
+
+
+def _resolve_methods(plan: Plan) -> dict[Method, tuple[dict[str, Any], dict[int, dict[str, Any]]]]:
+    from jaxbnn.fitting import describe_fit
+
+    methods = {}
+    for prior, sampler in product(plan.priors, plan.samplers):
+        options: dict[str, Any] = {
+            "prior": prior,
+            "sampler": sampler,
+            "noise": NOISE,
+            "chains": plan.chains,
+            "draws": plan.draws,
+            "warmup": plan.warmup,
+        }
+        settings = {n: describe_fit(n, 1, **options) for n in plan.sizes}
+        labels = []
+        for role in Method._fields:
+            # "auto" is shown as what it stands for, unless that differs between sizes.
+            names = {resolved[role]["name"] for resolved in settings.values()}
+            labels.append(names.pop() if len(names) == 1 else options[role])
+        methods[Method(*labels)] = options, settings
+    return methods

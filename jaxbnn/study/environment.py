@@ -1,0 +1,39 @@
+"""The versions and hardware that a cell is computed with."""
+
+import os
+import platform
+import re
+from collections import Counter
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from jaxbnn import __version__
+
+LIBRARIES = ("jax", "jaxlib", "blackjax", "numpyro", "optax", "numpy")
+
+
+def describe_environment() -> dict[str, str]:
+    from jaxbnn.engine.devices import available_devices
+
+    devices = Counter(device.device_kind for device in available_devices())
+    return {
+        "jaxbnn": __version__,
+        "Python": platform.python_version(),
+        "libraries": ", ".join(f"{name} {version(name)}" for name in LIBRARIES),
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": f"{_processor_name()}, {_usable_cores()} cores",
+        "JAX devices": ", ".join(f"{kind} ({count})" for kind, count in devices.items()),
+    }
+
+
+def _processor_name() -> str:
+    # On Linux, platform.processor() gives the architecture at best.
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    return platform.processor() or platform.machine()
+
+
+def _usable_cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -1,0 +1,42 @@
+"""The data of the rate protocol, and its constants."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxbnn.study.truth import Truth, load_truth
+
+# Part of every cell's identity: raise it when the data or the meaning of a metric changes.
+PROTOCOL_VERSION = 1
+NOISE = 0.2
+BAND_LEVEL = 0.9
+RHAT_LIMIT = 1.1
+MIN_FRESH_INPUTS = 4096
+
+
+class Dataset(NamedTuple):
+    """Observations ``y = f0 + noise`` at ``x``, and the truth at inputs that no fit sees."""
+
+    x: np.ndarray
+    y: np.ndarray
+    f0: np.ndarray
+    fresh_x: np.ndarray
+    fresh_f0: np.ndarray
+
+
+def simulate(function: str | Truth, n: int, seed: int) -> Dataset:
+    """The data that every method of a sweep sees at this function, size and seed.
+
+    Inputs and noise depend on ``n`` and ``seed`` alone, and are independent between sizes, which
+    the bootstrap of the exponents relies on.
+    """
+    truth = load_truth(function) if isinstance(function, str) else function
+    rng = np.random.default_rng([n, seed])
+    x = rng.random(n)
+    noise = NOISE * rng.standard_normal(n)
+    # The error at a jump lies within about 1/n of it, so the fresh inputs must be as dense as the
+    # data. One in each of equal strata estimates the same integral with less variance.
+    strata = max(n, MIN_FRESH_INPUTS)
+    fresh_x = (np.arange(strata) + rng.random(strata)) / strata
+    f0 = truth(x)
+    return Dataset(x, f0 + noise, f0, fresh_x, truth(fresh_x))

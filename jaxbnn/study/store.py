@@ -1,0 +1,84 @@
+"""Finished cells on disk: one JSON file each, named after everything that decides its result."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from jaxbnn.study.cells import Cell, Result
+
+FORMAT_VERSION = 1
+
+
+class DamagedCellError(Exception):
+    """A cell's file exists but does not hold what was saved."""
+
+
+class CellStore:
+    """The ``cells`` folder of a sweep. Creating one checks that it can be written."""
+
+    def __init__(self, sweep_folder: Path) -> None:
+        self.folder = sweep_folder / "cells"
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for folder in (sweep_folder, self.folder):
+                tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise OSError(
+                f"cannot write to {sweep_folder} ({error.strerror}); "
+                "choose another folder with --out"
+            ) from error
+
+    def path(self, cell: Cell) -> Path:
+        # The digest alone tells cells apart; the rest is for people who look into the folder.
+        function = re.sub(r"[^A-Za-z0-9_]", "_", cell.truth.name)[:40]
+        method = "-".join(cell.settings[role]["name"] for role in ("prior", "sampler"))
+        digest = _digest(cell.identity)[:16]
+        return self.folder / f"{function}-{method}-n{cell.n}-seed{cell.seed}-{digest}.json"
+
+    def save(self, cell: Cell, result: Result) -> None:
+        content = {"identity": cell.identity, "result": asdict(result)}
+        document = {"format": FORMAT_VERSION, "checksum": _digest(content), **content}
+        write_atomically(self.path(cell), json.dumps(document))
+
+    def load(self, cell: Cell) -> Result | None:
+        """The cell's saved result, or ``None`` if it has none."""
+        path = self.path(cell)
+        try:
+            document = json.loads(path.read_bytes())
+            version = document["format"]
+            if version <= FORMAT_VERSION:
+                # The checksum is of the cell asked for, so another cell's file fails it too.
+                content = {"identity": cell.identity, "result": document["result"]}
+                if document["checksum"] != _digest(content):
+                    raise DamagedCellError(f"{path} does not match its checksum")
+                return Result(**document["result"])
+        except FileNotFoundError:
+            return None
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise DamagedCellError(f"{path} is damaged") from error
+        raise ValueError(
+            f"{path} has format {version}, but this jaxbnn reads up to format {FORMAT_VERSION}; "
+            "upgrade jaxbnn or choose another folder with --out"
+        )
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace ``path`` so that a kill or a full disk leaves either the old file or the new."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,144 @@
+"""The true functions of a sweep, built in or the user's own, standardised on [0, 1]."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module, invalidate_caches
+from numbers import Real
+from operator import attrgetter
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxbnn import theory
+
+QUADRATURE_POINTS = 2**16
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A function on [0, 1]; calling it gives values with mean 0 and variance 1.
+
+    ``fingerprint`` changes with the function's values. ``minimax`` and ``linear`` are the
+    theoretical exponents, ``None`` where unknown.
+    """
+
+    name: str
+    function: Callable[[np.ndarray], ArrayLike]
+    mean: float
+    scale: float
+    fingerprint: str
+    minimax: float | None
+    linear: float | None
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return (_evaluate(self.name, self.function, x) - self.mean) / self.scale
+
+
+def load_truth(name: str) -> Truth:
+    """Find a built-in function by name, or import ``module:callable``, and standardise it."""
+    if name in theory.FUNCTIONS:
+        return standardize(name, theory.FUNCTIONS[name])
+    module, _, attribute = name.partition(":")
+    if not (module and attribute):
+        raise ValueError(
+            f"unknown function {name!r}; choose from {', '.join(theory.FUNCTIONS)}, "
+            "or give your own as module:callable"
+        )
+    return standardize(name, _import_callable(module, attribute))
+
+
+def standardize(name: str, function: Callable[[np.ndarray], ArrayLike]) -> Truth:
+    """Check ``function`` and find its mean and variance by the midpoint rule."""
+    grid = midpoints(QUADRATURE_POINTS)
+    values = _evaluate(name, function, grid)
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean, scale = float(values.mean()), float(values.std())
+    if not np.isfinite(scale):
+        raise ValueError(f"the variance of function {name!r} overflows; scale the function down")
+    # Relative to the mean, because rounding leaves a constant with a tiny spread.
+    if scale <= 1e-12 * abs(mean):
+        raise ValueError(f"function {name!r} is constant on [0, 1], so it cannot be standardised")
+
+    sample = slice(QUADRATURE_POINTS // 3, None, 7)
+    if np.abs(_evaluate(name, function, grid[sample]) - values[sample]).max() > 1e-4 * scale:
+        raise ValueError(
+            f"function {name!r} gave different values at the same input; each value must depend "
+            "on its own input alone, and the sweep adds the noise"
+        )
+
+    # Rounded, so that machines whose sine differs in the last bit agree; adding 0 removes -0.
+    digest = hashlib.sha256((np.round(values / scale, 6) + 0.0).astype("<f8").tobytes())
+    digest.update(f"{scale:.6g}".encode())
+    return Truth(name, function, mean, scale, digest.hexdigest(), *_exponents(name, function))
+
+
+def midpoints(count: int) -> np.ndarray:
+    """The centres of ``count`` equal parts of [0, 1]."""
+    return (np.arange(count) + 0.5) / count
+
+
+def _import_callable(module_name: str, attribute: str) -> Callable[[np.ndarray], ArrayLike]:
+    # Unlike `python -m`, scripts and installed commands do not look in the current folder.
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    invalidate_caches()
+    try:
+        module = import_module(module_name)
+    except (Exception, SystemExit) as error:
+        raise ValueError(
+            f"cannot import {module_name!r} ({type(error).__name__}: {error}); "
+            "for a function f in shapes.py in the current folder, write shapes:f"
+        ) from error
+    try:
+        function = attrgetter(attribute)(module)
+    except AttributeError:
+        raise ValueError(f"{module!r} has no attribute {attribute!r}") from None
+    if not callable(function):
+        raise ValueError(
+            f"{module_name}:{attribute} must be callable, got {type(function).__name__}"
+        )
+    return function
+
+
+def _evaluate(name: str, function: Callable[[np.ndarray], ArrayLike], x: np.ndarray) -> np.ndarray:
+    try:
+        # The copy protects the data from a function that works in place.
+        with np.errstate(all="ignore"):
+            values = np.asarray(function(np.array(x, dtype=float)))
+    except Exception as error:
+        raise ValueError(
+            f"function {name!r} failed on an array of inputs ({type(error).__name__}: {error}); "
+            "if it takes one number at a time, wrap it in numpy.vectorize"
+        ) from error
+    if values.shape != np.shape(x):
+        raise ValueError(
+            f"function {name!r} must return one value per input: "
+            f"expected shape {np.shape(x)}, got {values.shape}"
+        )
+    if values.dtype.kind not in "biuf":
+        raise ValueError(f"function {name!r} must return real numbers, got {values.dtype}")
+    if not (finite := np.isfinite(values)).all():
+        raise ValueError(
+            f"function {name!r} must be finite on [0, 1], "
+            f"got {values[~finite][0]} at x = {np.asarray(x)[~finite][0]:.6g}"
+        )
+    return values.astype(float)
+
+
+def _exponents(name: str, function: object) -> tuple[float | None, float | None]:
+    s, p = getattr(function, "s", None), getattr(function, "p", None)
+    if s is None or p is None:
+        return None, None
+    if not (isinstance(s, Real) and isinstance(p, Real) and 0 < float(s) < np.inf and float(p) > 0):
+        raise ValueError(
+            f"attributes s and p of function {name!r} must be positive numbers with s finite, "
+            f"got s = {s!r} and p = {p!r}"
+        )
+    minimax = theory.minimax_exponent(float(s))
+    try:
+        return minimax, theory.linear_exponent(float(s), float(p))
+    except ValueError:  # The bound for linear estimators is stated for some s and p only.
+        return minimax, None

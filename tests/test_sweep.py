@@ -1,0 +1,224 @@
+"""The sweep command, over a stand-in for ``fit`` whose errors are known."""
+
+import json
+import os
+import sys
+import warnings
+from itertools import groupby
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxbnn
+from jaxbnn.cli import main
+from jaxbnn.study.truth import load_truth
+
+EXPONENT = 0.4
+
+
+class StandIn:
+    """Returns heavisine shifted up and down by ``n ** -EXPONENT``, and records its calls."""
+
+    def __init__(self):
+        self.truth = load_truth("heavisine")
+        self.calls = []
+        self.raises = {}
+
+    def __call__(self, x, y, **options):
+        self.calls.append(SimpleNamespace(n=len(x), x=x, y=y, **options))
+        if error := self.raises.get((len(x), options["seed"])):
+            raise error
+        warnings.warn("The chains ran hot.", jaxbnn.SamplingWarning, stacklevel=2)
+        shifts = len(x) ** -EXPONENT * np.array([[[1], [-1]]])
+        summary = SimpleNamespace(
+            rhat=1.01, ess=300.0, warnings=("The chains ran hot.",), statistics={"turnover": 0.125}
+        )
+        return SimpleNamespace(
+            sample=lambda x: self.truth(x) + shifts,
+            predict=self.truth,
+            sample_start=lambda x: self.truth(x)[None] + 1,
+            summary=lambda: summary,
+        )
+
+    def take_calls(self):
+        calls, self.calls = self.calls, []
+        return [(call.n, call.seed) for call in calls]
+
+
+@pytest.fixture(autouse=True)
+def fit(monkeypatch, tmp_path):
+    stand_in = StandIn()
+    monkeypatch.setattr(jaxbnn, "fit", stand_in)
+    monkeypatch.setattr("jaxbnn.cli.sweep.enable_compilation_cache", lambda: None)
+    # Drawing is the slow part, and has its own tests.
+    monkeypatch.setattr("jaxbnn.study.figures.rate_figure", lambda *_: "")
+    monkeypatch.setattr("jaxbnn.study.figures.fit_figure", lambda *_: "")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(tmp_path)
+    return stand_in
+
+
+def sweep(options=""):
+    common = "sweep --functions heavisine --priors mixture --n 32 64 --seeds 2 --out out"
+    return main([*common.split(), *options.split()])
+
+
+def cell_files():
+    return {path: path.read_bytes() for path in sorted(Path("out/cells").iterdir())}
+
+
+@pytest.mark.filterwarnings("error::jaxbnn.SamplingWarning")
+def test_a_sweep_recovers_the_exponent_and_writes_its_outputs(capsys):
+    assert sweep() == 0
+    results, slopes = pd.read_csv("out/results.csv"), pd.read_csv("out/slopes.csv")
+    assert ",".join(results) == (
+        "function,prior,sampler,n,seed,draw_error,mean_error,population_error,start_error,"
+        "coverage,rhat,ess,seconds"
+    )
+    assert ",".join(slopes) == "function,prior,sampler,exponent,low,high"
+    assert results[["n", "seed"]].to_numpy().tolist() == [[32, 0], [32, 1], [64, 0], [64, 1]]
+    np.testing.assert_allclose(results["draw_error"], results["n"] ** -EXPONENT)
+    assert list(slopes.iloc[0]) == ["heavisine", "mixture", "sghmc", *[pytest.approx(EXPONENT)] * 3]
+
+    out, err = capsys.readouterr()
+    assert "0.400 [0.400, 0.400] 0.333 0.250 interval unreliable" in " ".join(out.split())
+    assert out.endswith(f"Report: {Path('out/report.html').resolve()}\n")
+    assert "[4/4]" in err and " left" in err and "\x1b" not in err
+    report = Path("out/report.html").read_text("utf-8")
+    assert "The chains ran hot." in report and "0.125" in report
+
+
+def test_methods_see_the_same_data_and_share_compilations(fit):
+    sweep("--priors mixture gaussian --samplers auto sghmc --chains 2 --draws 7 --warmup 300")
+    assert len(fit.calls) == 8, "auto and sghmc are one sampler"
+    assert len(list(groupby(fit.calls, lambda call: (call.n, call.prior)))) == 4
+    assert {(c.noise, c.chains, c.draws, c.warmup) for c in fit.calls} == {(0.2, 2, 7, 300)}
+    data = {(call.n, call.seed, call.x.tobytes(), call.y.tobytes()) for call in fit.calls}
+    assert len(data) == len({y for *_, y in data}) == 4
+
+
+def test_a_rerun_fits_only_the_new_cells(fit):
+    sweep()
+    fit.take_calls()
+    outputs = {path: path.read_bytes() for path in Path("out").glob("*.*")}
+    sweep()
+    assert fit.take_calls() == []
+    assert {path: path.read_bytes() for path in Path("out").glob("*.*")} == outputs
+    sweep("--seeds 3 --n 128 64 64")
+    assert fit.take_calls() == [(64, 2), (128, 0), (128, 1), (128, 2)]
+    assert len(pd.read_csv("out/results.csv")) == 6
+
+
+@pytest.mark.parametrize("change", ["--draws 9", "--chains 3", "--warmup 777", "--samplers sgld"])
+def test_cells_with_other_settings_are_neither_used_nor_lost(fit, change):
+    sweep()
+    fit.take_calls()
+    before = cell_files()
+    sweep(change)
+    assert len(fit.take_calls()) == len(pd.read_csv("out/results.csv")) == 4
+    assert before.items() < cell_files().items()
+
+
+def test_editing_an_own_function_invalidates_its_cells(fit, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    fits = []
+    for body in ("x**2", "x * x  # the same values", "x**2 + (abs(x - 0.3) < 1e-4)"):
+        Path("own_shapes.py").write_text(f"def f(x):\n    return {body}\n")
+        assert sweep("--functions own_shapes:f") == 0
+        del sys.modules["own_shapes"]
+        fits.append(len(fit.take_calls()))
+    assert fits == [4, 0, 4]
+    assert "0.333" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text, other: text[:200],
+        lambda text, other: b"\xff\x00\x80",
+        lambda text, other: b"[]",
+        lambda text, other: text.replace(b'"ess": 300.0', b'"ess": 900.0'),
+        lambda text, other: other,
+    ],
+    ids=["truncated", "binary", "foreign", "altered", "another cell"],
+)
+def test_a_damaged_cell_is_computed_again(fit, capsys, damage):
+    sweep()
+    fit.take_calls()
+    (path, text), (_, other), *_ = cell_files().items()
+    path.write_bytes(damage(text, other))
+    assert sweep() == 0
+    assert fit.take_calls() == [(32, 0)]
+    assert path.name in capsys.readouterr().err
+
+
+def test_a_newer_format_stops_the_sweep_and_is_kept(fit, capsys):
+    sweep()
+    fit.take_calls()
+    next(iter(cell_files())).write_text(json.dumps({"format": 2}))
+    before = cell_files()
+    assert sweep("--seeds 3") == 2
+    assert "upgrade jaxbnn" in capsys.readouterr().err
+    assert fit.take_calls() == [] and cell_files() == before
+
+
+def test_a_failed_cell_is_listed_left_out_and_retried(fit, capsys):
+    fit.raises[32, 1] = jaxbnn.SamplingError("every chain diverged")
+    assert sweep() == 1
+    listing = "heavisine, mixture / sghmc, n = 32, seed 1: every chain diverged"
+    assert listing in capsys.readouterr().out
+    assert listing in Path("out/report.html").read_text("utf-8")
+    assert list(pd.read_csv("out/results.csv")["draw_error"].isna()) == [False, True, False, False]
+    assert pd.read_csv("out/slopes.csv")["exponent"][0] == pytest.approx(EXPONENT)
+
+    fit.take_calls()
+    fit.raises.clear()
+    assert sweep() == 0
+    assert fit.take_calls() == [(32, 1)]
+
+
+def test_an_interrupted_sweep_keeps_its_finished_cells(fit, capsys):
+    fit.raises[64, 0] = KeyboardInterrupt()
+    assert sweep() == 130
+    assert "Finished cells are kept" in capsys.readouterr().err
+    fit.take_calls()
+    fit.raises.clear()
+    sweep()
+    assert fit.take_calls() == [(64, 0), (64, 1)]
+
+
+def test_a_full_disk_leaves_no_partial_cell(monkeypatch, capsys):
+    def fsync(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert sweep() == 2
+    assert "No space left" in capsys.readouterr().err
+    assert cell_files() == {}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--priors mixture laplase", "laplase"),
+        ("--samplers sghmc gibs", "gibs"),
+        ("--functions heavisine block", "block"),
+        ("--functions broken:f", "ZeroDivisionError"),
+        ("--out broken.py/out", "cannot write to broken.py"),
+    ],
+)
+def test_a_mistake_is_one_line_before_any_fit(fit, capsys, options, cause):
+    Path("broken.py").write_text("1 / 0")
+    assert sweep(options) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+    assert fit.calls == [] and not Path("out").exists()
+
+
+@pytest.mark.parametrize(("flags", "folder"), [([], "sweep"), (["--quick"], "quick")])
+def test_the_default_folder_follows_the_preset(flags, folder):
+    assert main(["sweep", *flags, "--functions", "heavisine", "--n", "32", "--seeds", "1"]) == 0
+    assert pd.read_csv(f"results/{folder}/slopes.csv")["exponent"].isna().all()
