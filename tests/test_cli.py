@@ -99,7 +99,8 @@ def test_the_compilation_cache_is_set_only_where_it_may_be(
 def test_the_script_sweeps_a_users_function_with_the_real_sampler(tmp_path):
     (tmp_path / "shapes.py").write_text("def kink(x):\n    return abs(x - 0.4)\n")
     options = (
-        "--functions shapes:kink --n 64 --seeds 2 --chains 2 --draws 10 --warmup 200 --out out"
+        "--functions shapes:kink --priors gaussian --n 64 --seeds 2 "
+        "--chains 2 --draws 10 --warmup 200 --out out"
     )
     done = subprocess.run(
         [sys.executable, SCRIPT, *options.split()],

@@ -186,9 +186,9 @@ def test_a_plan_sorts_its_sizes_and_drops_repeats():
     assert (plan.sizes, plan.functions) == ((128, 512), ("blocks", "cantor"))
 
 
-def test_time_left_discounts_compilation_and_grows_with_n():
+def test_time_left_counts_one_compilation_a_size_and_grows_with_n():
     cells = [SimpleNamespace(method="m", n=n) for n in (100, 400, 1600) for _ in range(3)]
     forecast = Forecast(cells)
-    for cell, seconds in zip(cells, [30, 1, 1, 30, 2], strict=False):
+    for cell, seconds in zip(cells, [31, 1, 1, 32, 2], strict=False):
         forecast.record(cell, seconds)
-    assert forecast.seconds_left() == pytest.approx(2 + 3 * 4)
+    assert forecast.seconds_left() == pytest.approx(2 + 30 + 3 * 4)

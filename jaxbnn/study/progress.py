@@ -25,7 +25,14 @@ class Forecast:
         self.timings[cell.method].setdefault(cell.n, []).append(seconds)
 
     def seconds_left(self) -> float:
-        return sum(count * self._cost(*group) for group, count in self.waiting.items())
+        sampling = sum(count * self._cost(*group) for group, count in self.waiting.items())
+        uncompiled = sum(n not in self.timings.get(method, {}) for method, n in self.waiting)
+        return sampling + uncompiled * self._compilation_cost()
+
+    def _compilation_cost(self) -> float:
+        groups = [times for sizes in self.timings.values() for times in sizes.values()]
+        extra = [times[0] - np.median(times[1:]) for times in groups if len(times) > 1]
+        return max(float(np.median(extra)), 0.0) if extra else 0.0
 
     def _cost(self, method: Method, n: int) -> float:
         # A method not yet timed borrows the timings of the first one.
