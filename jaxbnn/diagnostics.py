@@ -1,0 +1,149 @@
+"""Whether the draws can be trusted, judged on function values: weights are not identified."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import blackjax
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxbnn import health
+
+LARGEST_RHAT = 1.1
+LEAST_ESS = 50
+LEAST_DRAWS = 8  # A chain is split in two, and each half needs an autocorrelation.
+
+
+class SamplingWarning(UserWarning):
+    """A fit ended, but its diagnostics call for care."""
+
+
+class SamplingError(RuntimeError):
+    """No chain gave usable draws."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Diagnostics of a fit. Print it to read them.
+
+    Attributes
+    ----------
+    chains, draws
+        Chains kept, and draws in each.
+    rhat, worst_rhat
+        Median and largest rank-normalised split R-hat of f over training inputs.
+    ess, worst_ess
+        Median and smallest bulk effective sample size of f there.
+    noise
+        Posterior mean of the noise's standard deviation.
+    statistics
+        The sampler's own figures, averaged over kept chains and draws.
+    dropped_chains
+        Failed chains, numbered from 0 as they were started, whose draws were left out.
+    warnings
+        What calls for care, in plain words.
+    """
+
+    chains: int
+    draws: int
+    rhat: float
+    worst_rhat: float
+    ess: float
+    worst_ess: float
+    noise: float
+    statistics: dict[str, float]
+    dropped_chains: tuple[int, ...]
+    warnings: tuple[str, ...]
+
+    def __str__(self) -> str:
+        rows = {
+            "draws": f"{self.chains} chains of {self.draws}",
+            "R-hat of f": f"{self.rhat:.3f} (worst {self.worst_rhat:.3f})",
+            "ESS of f": f"{self.ess:.0f} (worst {self.worst_ess:.0f})",
+            "noise": f"{self.noise:.4g}",
+            **{name.replace("_", " "): f"{value:.3g}" for name, value in self.statistics.items()},
+        }
+        lines = [f"{name:<20}{value}" for name, value in rows.items()]
+        return "\n".join(
+            lines + ([f"Warning: {text}" for text in self.warnings] or ["No warnings."])
+        )
+
+
+def triage(faults: Sequence[str | None]) -> tuple[list[int], list[str]]:
+    """Choose the chains to keep, and say what happened to the others."""
+    sound = [chain for chain, fault in enumerate(faults) if fault is None]
+    kept = sound or [chain for chain, fault in enumerate(faults) if fault != health.DIVERGED]
+    advice = "Try a longer warmup, a smaller step_scale in the sampler, or standardize=True."
+    if not kept:
+        raise SamplingError(f"Every chain {health.DIVERGED}. {advice}")
+    warnings = [
+        f"Chain {chain} {fault}" + ("." if chain in kept else " and was left out.")
+        for chain, fault in enumerate(faults)
+        if fault is not None
+    ]
+    if not sound:
+        warnings.append(f"No chain is sound, so do not trust this posterior. {advice}")
+    return kept, warnings
+
+
+def summarise(
+    values: NDArray,
+    noise: NDArray,
+    statistics: dict[str, NDArray],
+    dropped_chains: Sequence[int],
+    warnings: Sequence[str],
+) -> Summary:
+    """Summarise (chains, draws, inputs) values of f, adding warnings about mixing."""
+    chains, draws, _ = values.shape
+    means = {name: float(np.mean(value, dtype=float)) for name, value in statistics.items()}
+    rhat = ess = np.array([math.nan])
+    if draws >= LEAST_DRAWS:
+        rhat, ess = map(np.asarray, _rhat_and_ess(values - values.mean(axis=(0, 1))))
+        # Where f is the same in every draw, as when it is clipped, there is nothing to mix.
+        varies = np.ptp(values, axis=(0, 1)) > 0
+        if varies.any():
+            rhat, ess = np.nan_to_num(rhat[varies], nan=np.inf), np.nan_to_num(ess[varies])
+    typical_rhat, typical_ess = float(np.median(rhat)), float(np.median(ess))
+    return Summary(
+        chains,
+        draws,
+        typical_rhat,
+        float(rhat.max()),
+        typical_ess,
+        float(ess.min()),
+        float(noise.mean()),
+        means,
+        tuple(dropped_chains),
+        (*warnings, *_mixing_warnings(draws, typical_rhat, typical_ess, means)),
+    )
+
+
+@jax.jit
+def _rhat_and_ess(values: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return blackjax.rhat(values).reshape(-1), blackjax.ess_bulk(values).reshape(-1)
+
+
+def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float]) -> list[str]:
+    warnings = []
+    if draws < LEAST_DRAWS:
+        warnings.append(f"Too few draws to judge mixing. Ask for at least {LEAST_DRAWS}.")
+    elif not rhat <= LARGEST_RHAT:
+        warnings.append(
+            f"The chains have not mixed (R-hat {rhat:.2f}, above {LARGEST_RHAT}), so intervals "
+            "may be unreliable. Raise warmup and draws."
+        )
+    elif ess < LEAST_ESS:
+        warnings.append(f"The draws are worth only {ess:.0f} independent ones. Raise draws.")
+    if means.get("mask_turnover") == 0:
+        warnings.append(
+            "No weight crossed between spike and slab, so the draws keep the sparsity pattern of "
+            "their start. Widen the spike."
+        )
+    if means.get("divergences", 0) > 0.01:
+        warnings.append(
+            f"{means['divergences']:.0%} of NUTS trajectories diverged, which can bias the "
+            "draws. Raise target_acceptance, or widen the prior's spike."
+        )
+    return warnings

@@ -1,0 +1,35 @@
+"""Sampled networks, and their values at new inputs."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxbnn.network import Network
+
+ROWS_AT_ONCE = 256  # Fixed, so that any number of rows shares one compilation.
+
+
+@dataclass(frozen=True)
+class WeightDraws:
+    """Networks given by their weights: `theta` has shape (chains, draws, T)."""
+
+    network: Network
+    theta: NDArray
+
+    def evaluate(self, x: NDArray) -> NDArray:
+        """The (chains, draws, rows) outputs at inputs in the network's units."""
+        thetas = jax.numpy.asarray(self.theta.reshape(-1, self.network.size))
+        padded = np.pad(x, ((0, -len(x) % ROWS_AT_ONCE), (0, 0)))
+        outputs = np.empty((len(thetas), len(padded)), thetas.dtype)
+        for first in range(0, len(padded), ROWS_AT_ONCE):
+            rows = slice(first, first + ROWS_AT_ONCE)
+            outputs[:, rows] = _apply_each(self.network, thetas, padded[rows])
+        return outputs[:, : len(x)].reshape(*self.theta.shape[:2], len(x))
+
+
+@partial(jax.jit, static_argnums=0)
+def _apply_each(network: Network, thetas: jax.Array, x: jax.Array) -> jax.Array:
+    return jax.lax.map(lambda theta: network.apply(theta, x), thetas)

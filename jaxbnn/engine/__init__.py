@@ -1,0 +1,1 @@
+"""The one loop over chains: devices, compiled chunks and progress."""

@@ -1,0 +1,33 @@
+"""Which devices run the chains."""
+
+import contextlib
+import os
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+CHAIN_AXIS = "chains"
+
+
+def available_devices() -> list[jax.Device]:
+    """The local devices, after asking for one CPU device a core if that is still possible."""
+    user_chose = jax.config.jax_num_cpu_devices > 0 or (
+        "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    )
+    if not user_chose:
+        with contextlib.suppress(RuntimeError):  # JAX is already initialised.
+            jax.config.update("jax_num_cpu_devices", _usable_cores())
+    return jax.local_devices()
+
+
+def chain_mesh(chains: int) -> Mesh:
+    """A mesh of the fewest devices that run `chains` chains in the least time."""
+    devices = available_devices()
+    chains_a_device = -(-chains // len(devices))
+    return Mesh(np.array(devices[: -(-chains // chains_a_device)]), (CHAIN_AXIS,))
+
+
+def _usable_cores() -> int:
+    # Under a batch scheduler the affinity mask is far smaller than the machine.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

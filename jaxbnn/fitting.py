@@ -1,0 +1,154 @@
+"""The front door: from arrays to a posterior."""
+
+import sys
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jaxbnn import checks, diagnostics, health
+from jaxbnn.draws import WeightDraws
+from jaxbnn.engine.loop import Run, run_chains
+from jaxbnn.model import Data
+from jaxbnn.network import Network
+from jaxbnn.posterior import Posterior
+from jaxbnn.priors import Prior
+from jaxbnn.samplers import Sampler
+from jaxbnn.scaling import Scaling, spread
+from jaxbnn.settings import Settings, resolve_settings
+
+DIAGNOSED_ROWS = 128
+
+
+def fit(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    prior: str | Prior = "auto",
+    sampler: str | Sampler = "auto",
+    network: Network | None = None,
+    noise: float | None = None,
+    standardize: bool = True,
+    chains: int = 4,
+    draws: int = 200,
+    warmup: int | None = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> Posterior:
+    """Sample the posterior of a ReLU network f, where y = f(x) + Gaussian noise.
+
+    Parameters
+    ----------
+    x, y
+        Inputs of shape (n,) or (n, d) and targets of shape (n,), in any units.
+    prior, sampler
+        A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`.
+    network
+        The architecture. By default it follows from the prior and the data.
+    noise
+        The noise's known standard deviation in y's units. None learns it.
+    standardize
+        Whether the network, its clipping and its prior act on standardised x and y.
+    chains, draws
+        Independently started chains, and draws kept from each.
+    warmup
+        Steps of the sampler spent tuning before the first draw.
+    batch_size
+        Rows in each minibatch of a stochastic-gradient sampler.
+    seed
+        The same seed gives the same draws on the same hardware and versions.
+    progress
+        Whether to show progress on standard error. By default, only in a terminal.
+
+    Raises
+    ------
+    ValueError
+        If the data or an option is invalid.
+    SamplingError
+        If every chain diverged. Lesser trouble gives a `SamplingWarning`.
+    """
+    inputs, targets = checks.training_data(x, y)
+    seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
+    settings = resolve_settings(
+        *inputs.shape,
+        prior=prior,
+        sampler=sampler,
+        network=network,
+        noise=noise,
+        standardize=standardize,
+        chains=chains,
+        draws=draws,
+        warmup=warmup,
+        batch_size=batch_size,
+    )
+    scaling = (
+        Scaling.standardising(inputs, targets, settings.noise)
+        if standardize
+        else Scaling.identity(inputs.shape[1])
+    )
+    data = _training_data(scaling.inputs(inputs), scaling.targets(targets), scaling, settings)
+    run = run_chains(
+        settings.program(),
+        data,
+        chains=settings.chains,
+        warmup=settings.warmup,
+        draws=settings.draws,
+        seed=seed,
+        progress=sys.stderr.isatty() if progress is None else progress,
+    )
+    posterior = _posterior(run, data, scaling, settings, seed)
+    for text in posterior.summary().warnings:
+        warnings.warn(text, diagnostics.SamplingWarning, stacklevel=2)
+    return posterior
+
+
+def describe_fit(rows: int, inputs: int, **options: Any) -> dict[str, Any]:
+    """The settings that `fit` would use for data of this shape, as plain JSON values."""
+    return resolve_settings(rows, inputs, **options).describe()
+
+
+def _training_data(x: NDArray, y: NDArray, scaling: Scaling, settings: Settings) -> Data:
+    # Minibatches are stratified over this order, which also makes the given order irrelevant.
+    order = np.lexsort((y, *x.T[::-1]))
+    known = settings.noise
+    noise_scale = (float(spread(y)) or 1.0) if known is None else known / scaling.y_scale
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    return Data(*(np.asarray(part, dtype) for part in (x[order], y[order], noise_scale)))  # type: ignore[arg-type]
+
+
+def _posterior(run: Run, data: Data, scaling: Scaling, settings: Settings, seed: int) -> Posterior:
+    temperature = run.draws.statistics.get("temperature")
+    faults = [
+        health.chain_fault(
+            np.asarray(run.draws.squared_error[chain]),
+            None if temperature is None else np.asarray(temperature[chain]),
+            float(run.start.squared_error[chain]),
+            settings.rows,
+        )
+        for chain in range(settings.chains)
+    ]
+    kept, notes = diagnostics.triage(faults)
+    start, records = jax.tree.map(lambda leaf: leaf[kept], run)
+    draws = WeightDraws(settings.network, records.parameters)
+    noise = scaling.y_scale * records.noise.astype(np.float64)
+    if settings.noise is not None:
+        noise = np.full_like(noise, settings.noise)
+    diagnosed = ((np.arange(DIAGNOSED_ROWS) + 0.5) * settings.rows / DIAGNOSED_ROWS).astype(int)
+    summary = diagnostics.summarise(
+        draws.evaluate(np.asarray(data.x)[diagnosed]),
+        noise,
+        records.statistics,
+        [chain for chain in range(settings.chains) if chain not in kept],
+        notes,
+    )
+    return Posterior(
+        draws,
+        WeightDraws(settings.network, start.parameters[:, None]),
+        noise,
+        scaling,
+        summary,
+        {**settings.describe(), "seed": seed},
+    )

@@ -1,0 +1,36 @@
+"""Whether a chain diverged, overheated or lost the fit it started with."""
+
+import math
+from typing import TypeVar
+
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+HOTTEST = 1.5  # Mean kinetic temperature; a sound chain reads 1.
+DIVERGED = "diverged to non-finite values"
+
+Error = TypeVar("Error", Array, float)
+
+
+def tolerated_error(expected_error: Error, rows: int) -> Error:
+    """The largest mean squared residual of a chain that still fits.
+
+    Draws fit worse than an optimum does, by up to the noise variance when rows are few.
+    """
+    return expected_error * (1.5 + 8 / math.sqrt(min(rows, 1024)))
+
+
+def chain_fault(
+    squared_error: NDArray, temperature: NDArray | None, expected_error: float, rows: int
+) -> str | None:
+    """What went wrong over one chain's draws, in words, or None."""
+    if not np.isfinite(squared_error).all():
+        return DIVERGED
+    if temperature is not None and not (mean := temperature.mean(dtype=float)) < HOTTEST:
+        return f"overheated (kinetic temperature {mean:.3g} instead of 1)"
+    error = squared_error.mean(dtype=float)
+    if error > tolerated_error(expected_error, rows):
+        ratio = math.sqrt(error / expected_error)
+        return f"lost the fit it started with (residuals {ratio:.3g} times as large)"
+    return None

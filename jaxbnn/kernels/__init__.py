@@ -1,0 +1,1 @@
+"""Markov transitions. They are pure, and know nothing of files, devices or progress."""

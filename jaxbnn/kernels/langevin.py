@@ -1,0 +1,38 @@
+"""What the two stochastic-gradient kernels share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+
+class Target(NamedTuple):
+    """A log density, by its gradients, on the box [-bound, bound]."""
+
+    log_likelihood_grad: Callable[[Array, Any], Array]  # (position, minibatch) -> estimate
+    log_prior_grad: Callable[[Array], Array]
+    bound: float | Array = math.inf
+
+
+class Parameters(NamedTuple):
+    step_size: Array  # In the coordinates position / scale.
+    scale: Array
+    gradient_noise: Array  # Covariance of the gradient estimate, over the likelihood's curvature.
+
+
+class State(NamedTuple):
+    position: Array
+    momentum: Array
+
+
+def reflect(state: State, bound: float | Array) -> State:
+    """Bounce off the walls at ±bound, which keeps a uniform density uniform."""
+    if isinstance(bound, float) and bound == math.inf:
+        return state
+    inside = jnp.clip(state.position, -bound, bound)
+    return State(
+        jnp.clip(2 * inside - state.position, -bound, bound),
+        jnp.where(inside == state.position, state.momentum, -state.momentum),
+    )

@@ -1,0 +1,97 @@
+"""A fully connected ReLU network over one flat parameter vector."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxbnn.checks import number_between, whole_number
+
+Layer = tuple[Array, Array]
+
+
+@dataclass(frozen=True)
+class Network:
+    """An architecture: `depth` hidden ReLU layers of `width` units, then one linear output.
+
+    `theta` holds the layers in order: each one's (outputs, inputs) weights row by row, then
+    its biases.
+
+    Parameters
+    ----------
+    inputs
+        Number of input columns.
+    depth
+        Number of hidden layers. With 0 the network is a linear model.
+    width
+        Units in each hidden layer.
+    clip
+        If given, outputs are clipped to [-clip, clip].
+    """
+
+    inputs: int = 1
+    depth: int = 2
+    width: int = 32
+    clip: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, low in (("inputs", 1), ("depth", 0), ("width", 1)):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), low))
+        if self.clip is not None:
+            object.__setattr__(self, "clip", number_between("clip", self.clip))
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """The (outputs, inputs) shape of each layer's weights."""
+        units = [self.inputs, *[self.width] * self.depth, 1]
+        return [(fan_out, fan_in) for fan_in, fan_out in pairwise(units)]
+
+    @property
+    def size(self) -> int:
+        """The number T of weights and biases."""
+        return sum(fan_out * (fan_in + 1) for fan_out, fan_in in self.shapes)
+
+    def unflatten(self, theta: ArrayLike) -> list[Layer]:
+        """Split `theta` into each layer's (weights, biases)."""
+        theta = jnp.asarray(theta)
+        if theta.shape != (self.size,):
+            raise ValueError(
+                f"theta must have shape ({self.size},) for this network, got {theta.shape}. "
+                "Use jax.vmap to apply several at once."
+            )
+        # One split differentiates to one concatenation; slices would each be padded and summed.
+        lengths = [n for fan_out, fan_in in self.shapes for n in (fan_out * fan_in, fan_out)]
+        parts = jax.lax.split(theta, lengths)
+        return [
+            (weights.reshape(shape), biases)
+            for shape, weights, biases in zip(self.shapes, parts[::2], parts[1::2], strict=True)
+        ]
+
+    def flatten(self, layers: Iterable[Layer]) -> Array:
+        """Join each layer's (weights, biases) into `theta`."""
+        return jnp.concatenate([part.ravel() for layer in layers for part in layer])
+
+    def apply(self, theta: ArrayLike, x: ArrayLike) -> Array:
+        """Evaluate the network: (T,), (m, inputs) -> (m,). One input may be given as (m,)."""
+        x = jnp.asarray(x)
+        if x.ndim == 1 and self.inputs == 1:
+            x = x[:, None]
+        if x.ndim != 2 or x.shape[1] != self.inputs:
+            raise ValueError(f"x must have shape (rows, {self.inputs}), got {x.shape}.")
+        *hidden, last = self.unflatten(theta)
+        activations = x.T  # Features first: rows fill the vector lanes.
+        for layer in hidden:
+            activations = jax.nn.relu(affine(layer, activations))
+        output = affine(last, activations)[0]
+        return output if self.clip is None else jnp.clip(output, -self.clip, self.clip)
+
+
+def affine(layer: Layer, activations: Array) -> Array:
+    """Apply one layer to (features, rows) activations."""
+    weights, biases = layer
+    # Accelerators default to TF32 or bfloat16, which would blur steep units.
+    return jnp.matmul(weights, activations, precision="highest") + biases[:, None]

@@ -1,0 +1,10 @@
+"""Priors over networks. Defaults are practical; `from_paper` gives the theorems' values."""
+
+from jaxbnn.priors.base import Prior
+from jaxbnn.priors.gaussian import Gaussian
+from jaxbnn.priors.mixture import Mixture
+from jaxbnn.priors.relaxed import Relaxed
+
+__all__ = ["Gaussian", "Mixture", "Prior", "Relaxed"]
+
+BY_NAME: dict[str, type[Prior]] = {prior.name: prior for prior in (Gaussian, Mixture, Relaxed)}

@@ -1,0 +1,65 @@
+"""The paper's Example 3."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import jax.numpy as jnp
+from jax import Array
+from numpyro.distributions import Uniform
+
+from jaxbnn import theory
+from jaxbnn.checks import number_between
+from jaxbnn.priors.shrinkage import Shrinkage
+
+# Samplers stay within the bound, which leaves out under 1e-6 of a spike this many times narrower.
+SPIKES_IN_BOUND = 5
+
+
+@dataclass(frozen=True)
+class Relaxed(Shrinkage):
+    """The relaxed spike-and-slab: a narrow normal mixed with Uniform[-bound, bound].
+
+    Parameters
+    ----------
+    slab_probability
+        The weight of the uniform component, the paper's pi2.
+    spike_scale, log_spike_scale
+        The spike's standard deviation (default 0.1), or its natural logarithm.
+    bound
+        The paper's B, at least five times the spike's standard deviation.
+    """
+
+    slab_probability: float = 0.15
+    bound: float = 2.0
+
+    name = "relaxed"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "bound", number_between("bound", self.bound))
+        if self._log_spike > math.log(self.bound / SPIKES_IN_BOUND) + 1e-9:
+            raise ValueError(
+                f"The spike ({math.exp(self._log_spike):g}) spills over the bound "
+                f"({self.bound:g}). Keep spike_scale at or below bound / {SPIKES_IN_BOUND}."
+            )
+
+    @classmethod
+    def from_paper(cls, sizes: theory.Sizes) -> Self:
+        """Example 3 for `jaxbnn.theory.sizes(n, s, p)`."""
+        example = theory.relaxed_example(sizes)
+        return cls(example.pi2, log_spike_scale=example.log_sigma1, bound=example.B)
+
+    @property
+    def support(self) -> float:
+        return self.bound
+
+    @property
+    def slab(self) -> Uniform:
+        return Uniform(-self.bound, self.bound)
+
+    def precision(self, in_slab: Array) -> Array:
+        return jnp.where(in_slab, 0.0, super().precision(in_slab))
+
+    def _slab_log_density(self, theta: Array) -> Array:
+        return jnp.where(jnp.abs(theta) <= self.bound, -math.log(2 * self.bound), -jnp.inf)

@@ -1,0 +1,9 @@
+"""Samplers: kernels and their tuning, arranged as programs for the engine."""
+
+from jaxbnn.samplers.base import Sampler
+from jaxbnn.samplers.nuts import NUTS
+from jaxbnn.samplers.stochastic_gradient import SGHMC, SGLD
+
+__all__ = ["NUTS", "SGHMC", "SGLD", "Sampler"]
+
+BY_NAME: dict[str, type[Sampler]] = {sampler.name: sampler for sampler in (SGHMC, SGLD, NUTS)}

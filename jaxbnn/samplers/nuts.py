@@ -1,0 +1,143 @@
+"""The No-U-Turn sampler, for small problems."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import blackjax
+import jax.numpy as jnp
+from blackjax.adaptation.base import get_filter_adapt_info_fn
+from jax import Array
+from numpyro.distributions import constraints, transforms
+
+from jaxbnn.checks import number_between, whole_number
+from jaxbnn.engine.program import Program, Record, Stage
+from jaxbnn.model import Data, Model
+from jaxbnn.samplers.base import Sampler
+from jaxbnn.tuning.warm_start import warm_start
+
+START_STEPS = 1000
+LEAST_WARMUP = 20  # Below this BlackJAX adapts no mass matrix and a poor step size.
+
+
+@dataclass(frozen=True)
+class NUTS(Sampler):
+    """BlackJAX's No-U-Turn sampler with window adaptation. Every step reads all rows.
+
+    Parameters
+    ----------
+    target_acceptance
+        The acceptance rate that the step size is tuned for.
+    max_doublings
+        A draw takes at most 2**max_doublings gradients.
+    """
+
+    target_acceptance: float = 0.8
+    max_doublings: int = 10
+
+    name = "nuts"
+    default_warmup = 500
+
+    def __post_init__(self) -> None:
+        acceptance = number_between("target_acceptance", self.target_acceptance, 0, 1)
+        object.__setattr__(self, "target_acceptance", acceptance)
+        doublings = whole_number("max_doublings", self.max_doublings, 1, 20)
+        object.__setattr__(self, "max_doublings", doublings)
+
+    def batch_size(self, rows: int, requested: int | None) -> int:
+        if requested is not None and requested < rows:
+            raise ValueError(
+                f"nuts reads all {rows} rows at every step, so batch_size={requested} cannot "
+                "apply. Leave batch_size out, or use sampler='sghmc'."
+            )
+        return rows
+
+    def program(self, model: Model, batch_size: int) -> Program:
+        return NutsProgram(self, model)
+
+
+class Chain(NamedTuple):
+    state: Any  # BlackJAX's, over unbounded coordinates.
+    step_size: Array
+    inverse_mass_matrix: Array
+
+
+@dataclass(frozen=True)
+class Adapt:
+    """The warm-up as one step of a stage; BlackJAX needs its length when compiling."""
+
+    steps: int
+
+    def __call__(
+        self, program: "NutsProgram", rng_key: Array, chain: Chain, data: Data
+    ) -> tuple[Chain, None]:
+        adaptation = blackjax.window_adaptation(
+            blackjax.nuts,
+            partial(program.log_density, data=data),
+            target_acceptance_rate=program.sampler.target_acceptance,
+            adaptation_info_fn=get_filter_adapt_info_fn(),
+            max_num_doublings=program.sampler.max_doublings,
+        )
+        (state, tuned), _ = adaptation.run(rng_key, chain.state.position, self.steps)
+        return Chain(state, tuned["step_size"], tuned["inverse_mass_matrix"]), None
+
+
+@dataclass(frozen=True)
+class NutsProgram(Program):
+    sampler: NUTS
+    model: Model
+
+    def stages(self, warmup: int, draws: int) -> list[Stage]:
+        return [
+            Stage("warm-up", Adapt(max(warmup, LEAST_WARMUP)), 1),
+            Stage("sampling", NutsProgram.move, draws, keep=True),
+        ]
+
+    def start(self, rng_key: Array, data: Data) -> tuple[Chain, Record]:
+        model = self.model
+        position, expected_error = warm_start(rng_key, model, data, START_STEPS)
+        inner = 0.99 * model.prior.support  # The bound itself lies at infinity.
+        theta = jnp.clip(model.theta(position), -inner, inner)
+        unbounded = model.join(self._to_support().inv(theta), position[-1])
+        state = blackjax.nuts.init(unbounded, partial(self.log_density, data=data))
+        chain = Chain(state, jnp.ones(()), jnp.ones_like(unbounded))
+        return chain, Record(theta, model.noise(position, data), expected_error, {})
+
+    def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
+        kernel = blackjax.nuts(
+            partial(self.log_density, data=data),
+            chain.step_size,
+            chain.inverse_mass_matrix,
+            max_num_doublings=self.sampler.max_doublings,
+        )
+        state, info = kernel.step(rng_key, chain.state)
+        position = self._position(state.position)
+        statistics = {
+            "step_size": chain.step_size,
+            "acceptance": info.acceptance_rate,
+            "divergences": info.is_divergent,
+            "gradients": info.num_integration_steps,
+        }
+        return chain._replace(state=state), Record(
+            self.model.theta(position),
+            self.model.noise(position, data),
+            self.model.mean_squared_error(position, data),
+            statistics,
+        )
+
+    def log_density(self, unbounded: Array, data: Data) -> Array:
+        position = self._position(unbounded)
+        log_jacobian = self._to_support().log_abs_det_jacobian(
+            self.model.theta(unbounded), self.model.theta(position)
+        )
+        return self.model.log_density(position, data) + jnp.sum(log_jacobian)
+
+    def _position(self, unbounded: Array) -> Array:
+        return self.model.join(self._to_support()(self.model.theta(unbounded)), unbounded[-1])
+
+    def _to_support(self) -> transforms.Transform:
+        bound = self.model.prior.support
+        return transforms.biject_to(
+            constraints.real if bound == math.inf else constraints.interval(-bound, bound)
+        )

@@ -1,0 +1,45 @@
+"""The map between the user's units and the network's."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The network sees (x - x_centre) * x_factor and predicts (y - y_centre) / y_scale."""
+
+    x_centre: NDArray
+    x_factor: NDArray
+    y_centre: NDArray
+    y_scale: NDArray
+
+    @classmethod
+    def identity(cls, inputs: int) -> Self:
+        return cls(np.zeros(inputs), np.ones(inputs), np.zeros(()), np.ones(()))
+
+    @classmethod
+    def standardising(cls, x: NDArray, y: NDArray, noise: float | None) -> Self:
+        """Mean 0 and variance 1 throughout. A constant input is ignored."""
+        x_spread = spread(x)
+        x_factor = np.divide(1, x_spread, out=np.zeros_like(x_spread), where=x_spread > 0)
+        # A constant target has no scale of its own, and a tiny one keeps predictions on it.
+        y_scale = max(float(spread(y)), noise or 0) or 1e-6 * (abs(y[0]) or 1)
+        return cls(x.mean(axis=0), x_factor, np.asarray(y.mean()), np.asarray(y_scale))
+
+    def inputs(self, x: NDArray) -> NDArray:
+        return (x - self.x_centre) * self.x_factor
+
+    def targets(self, y: NDArray) -> NDArray:
+        return (y - self.y_centre) / self.y_scale
+
+    def restore(self, outputs: NDArray) -> NDArray:
+        return self.y_centre + self.y_scale * outputs.astype(np.float64)
+
+
+def spread(values: NDArray) -> NDArray:
+    """The standard deviation of each column: exactly 0 if constant, and safe in any units."""
+    extent = np.ptp(values, axis=0)
+    return extent * np.std((values - values[0]) / np.where(extent > 0, extent, 1), axis=0)
