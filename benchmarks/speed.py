@@ -14,19 +14,18 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from blackjax.sgmcmc.gradients import grad_estimator
 from jax.scipy.stats import norm
 from jax.sharding import NamedSharding
 from rich.console import Console
 from rich.table import Table
 
 import jaxbnn
+from jaxbnn import lazy
 from jaxbnn.engine.compiled import CHAINS, compile_chunk, compile_start
-from jaxbnn.engine.devices import available_devices, chain_mesh
+from jaxbnn.engine.devices import available_devices, chain_mesh, should_vectorise
 from jaxbnn.engine.loop import chain_keys
 from jaxbnn.model import Data, Model
 
@@ -47,7 +46,7 @@ CASES = [
     Case(32, 3, 128, 8, 1500),
     Case(32, 3, 256, 4, 1500),  # The sweep's shape.
     Case(64, 4, 256, 8, 300),
-    Case(200, 5, 256, 4, 50),
+    Case(200, 5, 256, 4, 150),
 ]
 
 
@@ -57,11 +56,12 @@ def ours(case: Case, data: Data) -> Callable[[], object]:
     program = sampler.program(model, case.batch_size)
     mesh = chain_mesh(case.chains)
     keys = chain_keys(0, case.chains, mesh)
+    layout = mesh, should_vectorise(mesh)
     tune, *_, sample = program.stages(warmup=0, draws=1)
-    states, _ = compile_start(program, mesh)(keys, data)
-    states, _ = compile_chunk(program, tune.step, mesh)(keys, states, data, 1, 1)
+    states, _ = compile_start(program, *layout)(keys, data)
+    states, _ = compile_chunk(program, tune.step, *layout)(keys, states, data, 1, 1)
     jax.block_until_ready(states)
-    chunk = compile_chunk(program, sample.step, mesh)
+    chunk = compile_chunk(program, sample.step, *layout)
     return lambda: chunk(keys, states, data, 2, case.gradients // sampler.thin)[0].state.position
 
 
@@ -83,7 +83,9 @@ def stock(case: Case, data: Data, sharded: bool) -> Callable[[], object]:
         weights, biases = layers[-1]
         return norm.logpdf(y, (activations @ weights + biases)[0], NOISE)
 
-    sghmc = blackjax.sghmc(grad_estimator(log_prior, log_likelihood, ROWS), INTEGRATION_STEPS)
+    blackjax = lazy.blackjax()
+    estimator = blackjax.sgmcmc.gradients.grad_estimator(log_prior, log_likelihood, ROWS)
+    sghmc = blackjax.sghmc(estimator, INTEGRATION_STEPS)
 
     def chain(key, layers, x, y):
         def step(layers, key):
@@ -143,7 +145,7 @@ def main() -> None:
         *("width x depth, batch, chains", "jaxbnn", "BlackJAX", "sharded"),
         *("speed-up", "over sharded", "compile s"),
         title="Microseconds a gradient and chain: median (range)",
-        caption=f"jax {jax.__version__}, blackjax {blackjax.__version__}, "
+        caption=f"jax {jax.__version__}, blackjax {lazy.blackjax().__version__}, "
         f"{len(devices)} x {devices[0].device_kind}, {repeats} interleaved repeats",
     )
     for case in CASES:

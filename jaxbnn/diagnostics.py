@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import blackjax
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxbnn import health
+from jaxbnn import health, lazy
 
 LARGEST_RHAT = 1.1
 LEAST_ESS = 50
@@ -122,6 +121,7 @@ def summarise(
 
 @jax.jit
 def _rhat_and_ess(values: jax.Array) -> tuple[jax.Array, jax.Array]:
+    blackjax = lazy.blackjax()
     return blackjax.rhat(values).reshape(-1), blackjax.ess_bulk(values).reshape(-1)
 
 

@@ -10,17 +10,17 @@ from jax.typing import ArrayLike
 NOISE_FLOOR = 1e-3
 
 
-def log_likelihood(squared_error: ArrayLike, rows: int, noise: ArrayLike) -> Array:
+def log_likelihood(squared_error: Array, rows: int, noise: ArrayLike) -> Array:
     """Log density of `rows` observations whose squared residuals sum to `squared_error`."""
     return -0.5 * squared_error / jnp.square(noise) - rows * jnp.log(math.sqrt(math.tau) * noise)
 
 
-def noise_from_log(log_noise: ArrayLike, spread: ArrayLike) -> Array:
+def noise_from_log(log_noise: ArrayLike, spread: Array) -> Array:
     """The noise level that the unconstrained parameter `log_noise` stands for."""
     return spread * (NOISE_FLOOR + jnp.exp(log_noise))
 
 
-def log_from_noise(noise: ArrayLike, spread: ArrayLike) -> Array:
+def log_from_noise(noise: ArrayLike, spread: Array) -> Array:
     """Invert `noise_from_log`, staying clear of the floor."""
     return jnp.log(jnp.maximum(jnp.divide(noise, spread) - NOISE_FLOOR, NOISE_FLOOR))
 

@@ -28,24 +28,32 @@ class Data(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
-    """A posterior over positions: `theta`, followed by the log noise if that is learned."""
+    """A posterior over positions: `theta`, then the log noise if that is learned.
+
+    Idle zeros pad a position to a multiple of `alignment`.
+    """
 
     network: Network
     prior: WeightPrior
     rows: int
     learns_noise: bool
+    alignment: int = 1
 
     def theta(self, position: Array) -> Array:
         return position[: self.network.size]
 
+    def log_noise(self, position: Array) -> Array:
+        return position[self.network.size] if self.learns_noise else jnp.zeros(())
+
     def noise(self, position: Array, data: Data) -> Array:
         if self.learns_noise:
-            return likelihood.noise_from_log(position[-1], data.noise_scale)
+            return likelihood.noise_from_log(self.log_noise(position), data.noise_scale)
         return data.noise_scale
 
     def join(self, for_theta: Array, for_noise: ArrayLike) -> Array:
         """Lay out a value for each coordinate of a position."""
-        return jnp.append(for_theta, for_noise) if self.learns_noise else for_theta
+        joined = jnp.append(for_theta, for_noise) if self.learns_noise else for_theta
+        return jnp.pad(joined, (0, -len(joined) % self.alignment))
 
     def mean_squared_error(self, position: Array, batch: Data) -> Array:
         return jnp.mean((batch.y - self.network.apply(self.theta(position), batch.x)) ** 2)
@@ -59,13 +67,14 @@ class Model:
         """The unnormalised log-posterior, with the prior's indicators summed out."""
         log_prior = self.prior.log_density(self.theta(position))
         if self.learns_noise:
-            log_prior += likelihood.log_noise_prior(position[-1])
+            log_prior += likelihood.log_noise_prior(self.log_noise(position))
         return log_prior + self.log_likelihood(position, data)
 
     def log_prior_grad(self, position: Array, precision: Array) -> Array:
         """The prior's gradient given the indicators, in closed form."""
         return self.join(
-            -precision * self.theta(position), likelihood.log_noise_prior_grad(position[-1])
+            -precision * self.theta(position),
+            likelihood.log_noise_prior_grad(self.log_noise(position)),
         )
 
 

@@ -51,9 +51,11 @@ def resolve_settings(
     batch_size: int | None = None,
 ) -> Settings:
     if not isinstance(prior, priors.Prior):
-        prior = checks.look_up("prior", prior, {"auto": priors.Mixture, **priors.BY_NAME})()
+        prior = checks.look_up("prior", prior, priors.BY_NAME)()
     if not isinstance(sampler, samplers.Sampler):
-        sampler = checks.look_up("sampler", sampler, {"auto": samplers.SGHMC, **samplers.BY_NAME})()
+        sampler = checks.look_up(
+            "sampler", sampler, {"auto": samplers.BY_NAME["sghmc"]} | samplers.BY_NAME
+        )()
     if network is None:
         network = Network(inputs, depth=3, width=32)
     elif not isinstance(network, Network):

@@ -19,46 +19,52 @@ CHAINS, SHARED = P(CHAIN_AXIS), P()
 
 
 @lru_cache(maxsize=32)
-def compile_start(program: Program, mesh: Mesh) -> Callable:
+def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Callable:
     """(chain keys, data) -> (states, records)."""
 
-    def start(keys: Array, data: Data) -> Any:
-        return jax.vmap(program.start, (0, None))(_at_iteration(keys, 0), data)
+    def start(key: Array, data: Data) -> Any:
+        return program.start(jax.random.fold_in(key, 0), data)
 
-    return _shard(start, mesh, (CHAINS, SHARED))
+    return _over_chains(start, (CHAINS, SHARED), mesh, vectorise)
 
 
 @lru_cache(maxsize=96)
-def compile_chunk(program: Program, step: Callable, mesh: Mesh) -> Callable:
+def compile_chunk(program: Program, step: Callable, mesh: Mesh, vectorise: bool) -> Callable:
     """(chain keys, states, data, first iteration, count) -> (states, records).
 
     Records fill the first `count` of LONGEST_CHUNK slots. The count is traced and keys depend
     on the iteration alone, so neither the compiled code nor the draws depend on the chunking.
     """
-    step_chains = jax.vmap(partial(step, program), (0, 0, None))
+    traced_step = jax.jit(partial(step, program))  # `eval_shape` and the loop share one trace.
 
-    def chunk(keys: Array, states: Any, data: Data, first: Array, count: Array) -> Any:
+    def chunk(key: Array, state: Any, data: Data, first: Array, count: Array) -> Any:
         def advance(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-            states, slots = carry
-            states, records = step_chains(_at_iteration(keys, first + index), states, data)
-            return states, jax.tree.map(lambda all, one: all.at[:, index].set(one), slots, records)
+            state, slots = carry
+            state, record = traced_step(jax.random.fold_in(key, first + index), state, data)
+            return state, jax.tree.map(lambda slot, new: slot.at[index].set(new), slots, record)
 
         slots = jax.tree.map(
-            lambda leaf: jnp.zeros((len(keys), LONGEST_CHUNK, *leaf.shape[1:]), leaf.dtype),
-            jax.eval_shape(step_chains, keys, states, data)[1],
+            lambda leaf: jnp.zeros((LONGEST_CHUNK, *leaf.shape), leaf.dtype),
+            jax.eval_shape(traced_step, key, state, data)[1],
         )
-        return jax.lax.fori_loop(0, count, advance, (states, slots))
+        return jax.lax.fori_loop(0, count, advance, (state, slots))
 
-    step_chains = jax.jit(step_chains)  # So that `eval_shape` and the loop share one trace.
-    return _shard(chunk, mesh, (CHAINS, CHAINS, SHARED, SHARED, SHARED))
-
-
-def _at_iteration(keys: Array, iteration: Array | int) -> Array:
-    return jax.vmap(jax.random.fold_in, (0, None))(keys, iteration)
+    return _over_chains(chunk, (CHAINS, CHAINS, SHARED, SHARED, SHARED), mesh, vectorise)
 
 
-def _shard(function: Callable, mesh: Mesh, in_specs: tuple[P, ...]) -> Callable:
+def _over_chains(function: Callable, specs: tuple[P, ...], mesh: Mesh, vectorise: bool) -> Callable:
+    """Shard chains over devices. Each device vmaps its own, or runs them one after another."""
+    mapped = specs.count(CHAINS)
+
+    def on_device(*arguments: Any) -> Any:
+        def one_chain(own: tuple) -> Any:
+            return function(*own, *arguments[mapped:])
+
+        if vectorise:
+            return jax.vmap(one_chain)(arguments[:mapped])
+        return jax.lax.map(one_chain, arguments[:mapped])
+
     # Chains never communicate; checking would make constant loop carries need casts.
     return jax.jit(
-        jax.shard_map(function, mesh=mesh, in_specs=in_specs, out_specs=CHAINS, check_vma=False)
+        jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=CHAINS, check_vma=False)
     )

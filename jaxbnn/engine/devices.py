@@ -12,7 +12,7 @@ CHAIN_AXIS = "chains"
 
 def available_devices() -> list[jax.Device]:
     """The local devices, after asking for one CPU device a core if that is still possible."""
-    user_chose = jax.config.jax_num_cpu_devices > 0 or (
+    user_chose = jax.config.values["jax_num_cpu_devices"] > 0 or (
         "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     )
     if not user_chose:
@@ -26,6 +26,15 @@ def chain_mesh(chains: int) -> Mesh:
     devices = available_devices()
     chains_a_device = -(-chains // len(devices))
     return Mesh(np.array(devices[: -(-chains // chains_a_device)]), (CHAIN_AXIS,))
+
+
+def should_vectorise(mesh: Mesh) -> bool:
+    """Whether to vmap a device's chains.
+
+    One chain already fills a CPU core. There vmap only evicts it from the cache, and makes
+    every chain pay for both sides of a branch and for the longest NUTS trajectory.
+    """
+    return mesh.devices.flat[0].platform != "cpu"
 
 
 def _usable_cores() -> int:

@@ -10,7 +10,7 @@ from jax import Array
 from jax.sharding import Mesh, NamedSharding
 
 from jaxbnn.engine.compiled import CHAINS, LONGEST_CHUNK, SHARED, compile_chunk, compile_start
-from jaxbnn.engine.devices import chain_mesh
+from jaxbnn.engine.devices import chain_mesh, should_vectorise
 from jaxbnn.engine.program import Program, Record
 from jaxbnn.engine.progress import progress_bar
 from jaxbnn.model import Data
@@ -29,16 +29,17 @@ def run_chains(
     program: Program, data: Data, *, chains: int, warmup: int, draws: int, seed: int, progress: bool
 ) -> Run:
     mesh = chain_mesh(chains)
+    vectorise = should_vectorise(mesh)
     keys = chain_keys(seed, chains, mesh)
     data = jax.device_put(data, NamedSharding(mesh, SHARED))
     stages = program.stages(warmup, draws)
     kept = []
     with progress_bar(sum(stage.repeats for stage in stages), progress) as advance:
-        states, start = jax.block_until_ready(compile_start(program, mesh)(keys, data))
+        states, start = jax.block_until_ready(compile_start(program, mesh, vectorise)(keys, data))
         iteration = 1
         chunk_lengths: dict[Any, int] = {}
         for stage in stages:
-            chunk = compile_chunk(program, stage.step, mesh)
+            chunk = compile_chunk(program, stage.step, mesh, vectorise)
             end = iteration + stage.repeats
             while iteration < end:
                 count = min(chunk_lengths.get(stage.step, 1), end - iteration)

@@ -2,35 +2,48 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-from blackjax.sgmcmc import diffusions
 from jax import Array
 
+from jaxbnn import lazy
 from jaxbnn.kernels.langevin import Parameters, State, Target, reflect
 
-LEAST_FRICTION = 0.02  # Share of the momentum lost a step.
+LEAST_FRICTION = 0.02  # Share of the momentum lost a gradient.
+# Normal noise costs half as much as a gradient, so several gradients share one dose of it.
+GRADIENTS_A_STEP = 5
 STIFFNESS = 0.25  # step² · curvature in the stiffest direction; unstable beyond about 2.
 
 
 def step(
-    rng_key: Array, state: State, minibatch: Any, target: Target, parameters: Parameters
+    rng_key: Array, state: State, minibatches: Any, target: Target, tuned: Parameters
 ) -> State:
-    """Move the position, then update the momentum with the gradient there.
+    """Leapfrog through GRADIENTS_A_STEP stacked minibatches, then add friction and noise.
 
     Minibatch noise heats each direction in proportion to its curvature, so friction that is
     the same in all directions cannot remove it. Taking the likelihood's gradient a little
     ahead, at `position + lead * momentum`, adds friction `lead * curvature` at no cost, and
     `lead = step_size * gradient_noise / 2` balances the heating in every direction.
     """
-    stride = parameters.step_size * parameters.scale
-    position, momentum = reflect(
-        State(state.position + stride * state.momentum, state.momentum), target.bound
+    stride = tuned.step_size * tuned.scale
+
+    def leapfrog(carry: tuple[State, Array], minibatch: Any) -> tuple[tuple[State, Array], None]:
+        (position, momentum), kick = carry
+        momentum += kick
+        state = reflect(State(position + stride * momentum, momentum), target.bound)
+        ahead = state.position + 0.5 * tuned.gradient_noise * stride * state.momentum
+        gradient = target.log_likelihood_grad(ahead, minibatch)
+        return (state, stride * (gradient + target.log_prior_grad(state.position))), None
+
+    ((position, momentum), kick), _ = jax.lax.scan(
+        leapfrog, (state, jnp.zeros_like(stride)), minibatches, length=GRADIENTS_A_STEP
     )
-    ahead = position + 0.5 * parameters.gradient_noise * stride * momentum
-    gradient = target.log_likelihood_grad(ahead, minibatch) + target.log_prior_grad(position)
-    friction = jnp.maximum(LEAST_FRICTION, 0.5 * parameters.step_size)
-    # BlackJAX's own position update is unused: the gradient was needed after it, not before.
-    _, momentum = diffusions.sghmc(friction)(rng_key, position, momentum, stride * gradient, 1.0)
+    friction = -jnp.expm1(-GRADIENTS_A_STEP * jnp.maximum(LEAST_FRICTION, 0.5 * tuned.step_size))
+    diffusion = lazy.blackjax().sgmcmc.diffusions.sghmc(friction)
+    # This factor turns BlackJAX's Euler step into half a kick, an exact thermalisation and half
+    # a kick. Its position update is unused: ours comes before the gradient, not after.
+    midpoint = 1 - friction / 2
+    _, momentum = diffusion(rng_key, position, momentum, midpoint * kick, 1.0, midpoint)
     return State(position, momentum)
 
 

@@ -2,27 +2,28 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-from blackjax.sgmcmc import diffusions
 from jax import Array
 
+from jaxbnn import lazy
 from jaxbnn.kernels.langevin import Parameters, State, Target, reflect
 
+GRADIENTS_A_STEP = 1
 STIFFNESS = 0.15  # step · curvature in the stiffest direction; unstable beyond 2.
 
 
 def step(
-    rng_key: Array, state: State, minibatch: Any, target: Target, parameters: Parameters
+    rng_key: Array, state: State, minibatches: Any, target: Target, tuned: Parameters
 ) -> State:
     """One preconditioned Euler step. The momentum is carried along unused."""
     position = state.position
+    minibatch = jax.tree.map(lambda stack: stack[0], minibatches)
     gradient = target.log_likelihood_grad(position, minibatch) + target.log_prior_grad(position)
-    displacement = diffusions.overdamped_langevin()(
-        rng_key, jnp.zeros_like(position), parameters.scale * gradient, parameters.step_size
+    displacement = lazy.blackjax().sgmcmc.diffusions.overdamped_langevin()(
+        rng_key, jnp.zeros_like(position), tuned.scale * gradient, tuned.step_size
     )
-    return reflect(
-        state._replace(position=position + parameters.scale * displacement), target.bound
-    )
+    return reflect(state._replace(position=position + tuned.scale * displacement), target.bound)
 
 
 def largest_step_size(curvature: Array, gradient_noise: Array) -> Array:

@@ -7,4 +7,7 @@ from jaxbnn.priors.relaxed import Relaxed
 
 __all__ = ["Gaussian", "Mixture", "Prior", "Relaxed"]
 
-BY_NAME: dict[str, type[Prior]] = {prior.name: prior for prior in (Gaussian, Mixture, Relaxed)}
+BY_NAME: dict[str, type[Prior]] = {
+    "auto": Mixture,
+    **{prior.name: prior for prior in (Gaussian, Mixture, Relaxed)},
+}

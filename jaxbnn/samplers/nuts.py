@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-import blackjax
 import jax.numpy as jnp
-from blackjax.adaptation.base import get_filter_adapt_info_fn
 from jax import Array
 from numpyro.distributions import constraints, transforms
 
+from jaxbnn import lazy
 from jaxbnn.checks import number_between, whole_number
 from jaxbnn.engine.program import Program, Record, Stage
 from jaxbnn.model import Data, Model
@@ -72,11 +71,12 @@ class Adapt:
     def __call__(
         self, program: "NutsProgram", rng_key: Array, chain: Chain, data: Data
     ) -> tuple[Chain, None]:
+        blackjax = lazy.blackjax()
         adaptation = blackjax.window_adaptation(
             blackjax.nuts,
             partial(program.log_density, data=data),
             target_acceptance_rate=program.sampler.target_acceptance,
-            adaptation_info_fn=get_filter_adapt_info_fn(),
+            adaptation_info_fn=blackjax.adaptation.base.get_filter_adapt_info_fn(),
             max_num_doublings=program.sampler.max_doublings,
         )
         (state, tuned), _ = adaptation.run(rng_key, chain.state.position, self.steps)
@@ -99,13 +99,13 @@ class NutsProgram(Program):
         position, expected_error = warm_start(rng_key, model, data, START_STEPS)
         inner = 0.99 * model.prior.support  # The bound itself lies at infinity.
         theta = jnp.clip(model.theta(position), -inner, inner)
-        unbounded = model.join(self._to_support().inv(theta), position[-1])
-        state = blackjax.nuts.init(unbounded, partial(self.log_density, data=data))
+        unbounded = model.join(self._to_support().inv(theta), model.log_noise(position))
+        state = lazy.blackjax().nuts.init(unbounded, partial(self.log_density, data=data))
         chain = Chain(state, jnp.ones(()), jnp.ones_like(unbounded))
         return chain, Record(theta, model.noise(position, data), expected_error, {})
 
     def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
-        kernel = blackjax.nuts(
+        kernel = lazy.blackjax().nuts(
             partial(self.log_density, data=data),
             chain.step_size,
             chain.inverse_mass_matrix,
@@ -134,7 +134,8 @@ class NutsProgram(Program):
         return self.model.log_density(position, data) + jnp.sum(log_jacobian)
 
     def _position(self, unbounded: Array) -> Array:
-        return self.model.join(self._to_support()(self.model.theta(unbounded)), unbounded[-1])
+        theta = self._to_support()(self.model.theta(unbounded))
+        return self.model.join(theta, self.model.log_noise(unbounded))
 
     def _to_support(self) -> transforms.Transform:
         bound = self.model.prior.support

@@ -1,7 +1,7 @@
 """SGHMC and SGLD: a warm start, windows of tuning, then frozen dynamics."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import ModuleType
 from typing import ClassVar, NamedTuple
@@ -20,8 +20,9 @@ from jaxbnn.samplers.base import Sampler
 from jaxbnn.tuning import preconditioner, step_size
 from jaxbnn.tuning.warm_start import warm_start
 
+ALIGNMENT = 64  # XLA's CPU loops over an odd length are scalar: noise then costs 4 times more.
 WINDOWS = 10
-STEPS_BETWEEN_INDICATORS = 25
+STEPS_BETWEEN_INDICATORS = 50
 MONITORED_ROWS = 1024
 
 
@@ -32,7 +33,7 @@ class StochasticGradient(Sampler):
     Parameters
     ----------
     thin
-        Gradient steps between kept draws.
+        Gradient steps between kept draws. SGHMC takes them five at a time.
     start_steps
         Adam steps of the warm start.
     step_scale
@@ -57,7 +58,7 @@ class StochasticGradient(Sampler):
         return rows if rows <= 384 else 256 if rows <= 4096 else 512
 
     def program(self, model: Model, batch_size: int) -> Program:
-        return LangevinProgram(self, model, batch_size)
+        return LangevinProgram(self, replace(model, alignment=ALIGNMENT), batch_size)
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class SGHMC(StochasticGradient):
     """Stochastic-gradient Hamiltonian Monte Carlo, with persistent momentum."""
 
     name = "sghmc"
-    kernel = sghmc
+    kernel: ClassVar[ModuleType] = sghmc
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class SGLD(StochasticGradient):
     """Stochastic-gradient Langevin dynamics. It mixes far more slowly than SGHMC."""
 
     name = "sgld"
-    kernel = sgld
+    kernel: ClassVar[ModuleType] = sgld
 
 
 class Tuning(NamedTuple):
@@ -158,8 +159,7 @@ class LangevinProgram(Program):
             model, curvature, model.noise(position, data)
         )
         scale = preconditioner.position_scale(model, precision, in_slab)
-        batch = jax.tree.map(lambda leaf: leaf[0], self._minibatches(batch_key, data, 1))
-        batch = data if batch is None else batch
+        batch = self._minibatches(batch_key, data, ()) or data
         largest = step_size.largest_curvature(power_key, model, position, scale, batch)
         largest = jnp.maximum(largest, 0.8 * old.largest_curvature)
         gradient_noise = step_size.gradient_noise(curvature, model.theta(scale))
@@ -177,14 +177,14 @@ class LangevinProgram(Program):
         """Advance to the next draw."""
         model = self.model
         blocks = math.ceil(self.sampler.thin / STEPS_BETWEEN_INDICATORS)
-        block = partial(self._block, data=data, steps=math.ceil(self.sampler.thin / blocks))
+        block = partial(self._block, data=data, gradients=math.ceil(self.sampler.thin / blocks))
         before = chain.in_slab
         chain, _ = jax.lax.scan(block, chain, jax.random.split(rng_key, blocks))
 
         position, momentum = chain.state
         monitored = data.take(slice(None, None, math.ceil(model.rows / MONITORED_ROWS)))
         error = model.mean_squared_error(position, monitored)
-        temperature = jnp.mean(momentum**2)
+        temperature = jnp.mean(model.theta(momentum) ** 2)
         statistics = {"step_size": chain.tuning.step_size}
         if self.sampler.kernel is sghmc:
             statistics["temperature"] = temperature
@@ -195,19 +195,22 @@ class LangevinProgram(Program):
         record = Record(model.theta(position), model.noise(position, data), error, statistics)
         return chain._replace(vitals=vitals), record
 
-    def _block(self, chain: Chain, rng_key: Array, data: Data, steps: int) -> tuple[Chain, None]:
+    def _block(
+        self, chain: Chain, rng_key: Array, data: Data, gradients: int
+    ) -> tuple[Chain, None]:
         """Draw the indicators given the weights, then run the dynamics given the indicators."""
-        model, tuning = self.model, chain.tuning
+        model, tuning, kernel = self.model, chain.tuning, self.sampler.kernel
         indicator_key, batch_key, steps_key = jax.random.split(rng_key, 3)
         in_slab = chain.in_slab
         if model.prior.has_spike:
             log_odds = model.prior.slab_log_odds(model.theta(chain.state.position))
-            in_slab = jax.random.bernoulli(indicator_key, jax.nn.sigmoid(log_odds))
+            uniform = jax.random.uniform(indicator_key, chain.state.position.shape)
+            in_slab = model.theta(uniform) < jax.nn.sigmoid(log_odds)
         bound: float | Array = model.prior.support
         if bound < math.inf:
             bound = model.join(jnp.full(model.network.size, bound), jnp.inf)
         target = langevin.Target(
-            jax.grad(model.log_likelihood),
+            lambda position, batch: jax.grad(model.log_likelihood)(position, batch or data),
             partial(model.log_prior_grad, precision=model.prior.precision(in_slab)),
             bound,
         )
@@ -215,17 +218,16 @@ class LangevinProgram(Program):
         parameters = langevin.Parameters(tuning.step_size, scale, tuning.gradient_noise)
 
         def step(state: langevin.State, item: tuple[Array, Data | None]) -> tuple:
-            key, batch = item
-            batch = data if batch is None else batch
-            return self.sampler.kernel.step(key, state, batch, target, parameters), None
+            return kernel.step(item[0], state, item[1], target, parameters), None
 
-        items = jax.random.split(steps_key, steps), self._minibatches(batch_key, data, steps)
-        state, _ = jax.lax.scan(step, chain.state, items)
+        steps = math.ceil(gradients / kernel.GRADIENTS_A_STEP)
+        batches = self._minibatches(batch_key, data, (steps, kernel.GRADIENTS_A_STEP))
+        state, _ = jax.lax.scan(step, chain.state, (jax.random.split(steps_key, steps), batches))
         return chain._replace(state=state, in_slab=in_slab), None
 
-    def _minibatches(self, rng_key: Array, data: Data, count: int) -> Data | None:
-        """`count` stacked minibatches, or None if every step sees all rows."""
+    def _minibatches(self, rng_key: Array, data: Data, shape: tuple[int, ...]) -> Data | None:
+        """Minibatches stacked to `shape`, or None if every gradient sees all rows."""
         if self.batch_size == self.model.rows:
             return None
-        batches = data.take(stratified_rows(rng_key, self.model.rows, self.batch_size, count))
-        return batches._replace(noise_scale=jnp.full(count, data.noise_scale))
+        batches = data.take(stratified_rows(rng_key, self.model.rows, self.batch_size, shape))
+        return batches._replace(noise_scale=jnp.full(shape, data.noise_scale))

@@ -29,7 +29,7 @@ def measure_curvature(
     theta = model.theta(position)
     if batch_size < model.rows:
         repeats = max(2, min(MEASURED_ROWS, 2 * model.rows) // batch_size)
-        strata = stratified_rows(rng_key, model.rows, batch_size, repeats).T
+        strata = stratified_rows(rng_key, model.rows, batch_size, (repeats,)).T
     else:
         repeats, strata = 1, jnp.arange(model.rows)[:, None]
     group = max(1, ROWS_AT_ONCE // repeats)
@@ -64,5 +64,5 @@ def likelihood_precision(model: Model, curvature: Curvature, noise: Array) -> Ar
 
 def position_scale(model: Model, precision: Array, in_slab: Array) -> Array:
     """Each coordinate's conditional posterior standard deviation."""
-    total = model.join(precision + 1 / model.prior.variance(in_slab), 2.0 * (model.rows + 1))
-    return jax.lax.rsqrt(total)
+    theta_scale = jax.lax.rsqrt(precision + 1 / model.prior.variance(in_slab))
+    return model.join(theta_scale, (2 * model.rows + 2) ** -0.5)

@@ -34,10 +34,10 @@ def warm_start(rng_key: Array, model: Model, data: Data, steps: int) -> tuple[Ar
     if not model.learns_noise:
         return position, jnp.maximum(model.mean_squared_error(position, data), data.noise_scale**2)
     if len(held_out) == 0:
-        return position.at[-1].set(0.0), jnp.asarray(jnp.inf)
+        return model.join(model.theta(position), 0.0), jnp.asarray(jnp.inf)
     error = model.mean_squared_error(position, data.take(held_out))
     log_noise = likelihood.log_from_noise(jnp.sqrt(error), data.noise_scale)
-    position = position.at[-1].set(log_noise)
+    position = model.join(model.theta(position), log_noise)
     luck = len(held_out) / stats.chi2.ppf(0.001, len(held_out))
     return position, luck * model.noise(position, data) ** 2
 
@@ -55,7 +55,7 @@ def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
         batch = data
         if rows > BATCH_SIZE:
             key = jax.random.fold_in(batch_key, index)
-            batch = data.take(stratified_rows(key, rows, BATCH_SIZE, 1)[0])
+            batch = data.take(stratified_rows(key, rows, BATCH_SIZE))
         gradient = jax.grad(model.log_likelihood)(position, batch)
         gradient += model.log_prior_grad(position, precision)
         update, optimiser_state = optimiser.update(-gradient / model.rows, optimiser_state)
