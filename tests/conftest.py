@@ -1,0 +1,13 @@
+"""Settings that JAX needs before its first array."""
+
+import jax
+
+# Sharding is tested on any machine, and the same number of chains always has the same layout.
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+def pytest_configure(config):
+    # Compiling takes most of a fit's time, and many samplers share their warm start.
+    if cache := getattr(config, "cache", None):
+        jax.config.update("jax_compilation_cache_dir", str(cache.mkdir("jax")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
