@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.network import Network
 
 ROWS_AT_ONCE = 256  # Fixed, so that any number of rows shares one compilation.
@@ -28,6 +29,9 @@ class WeightDraws:
             rows = slice(first, first + ROWS_AT_ONCE)
             outputs[:, rows] = _apply_each(self.network, thetas, padded[rows])
         return outputs[:, : len(x)].reshape(*self.theta.shape[:2], len(x))
+
+
+Draws = WeightDraws | AtomDraws
 
 
 @partial(jax.jit, static_argnums=0)

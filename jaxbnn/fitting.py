@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxbnn import checks, diagnostics, health
-from jaxbnn.draws import WeightDraws
 from jaxbnn.engine.loop import Run, run_chains
 from jaxbnn.model import Data
 from jaxbnn.network import Network
@@ -132,7 +131,7 @@ def _posterior(run: Run, data: Data, scaling: Scaling, settings: Settings, seed:
     ]
     kept, notes = diagnostics.triage(faults)
     start, records = jax.tree.map(lambda leaf: leaf[kept], run)
-    draws = WeightDraws(settings.network, records.parameters)
+    draws = settings.collect(records.parameters)
     noise = scaling.y_scale * records.noise.astype(np.float64)
     if settings.noise is not None:
         noise = np.full_like(noise, settings.noise)
@@ -146,7 +145,7 @@ def _posterior(run: Run, data: Data, scaling: Scaling, settings: Settings, seed:
     )
     return Posterior(
         draws,
-        WeightDraws(settings.network, start.parameters[:, None]),
+        settings.collect(jax.tree.map(lambda leaf: leaf[:, None], start.parameters)),
         noise,
         scaling,
         summary,

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
 from jaxbnn import checks, storage
+from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.diagnostics import Summary
-from jaxbnn.draws import WeightDraws
+from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.network import Network
 from jaxbnn.scaling import Scaling
 
@@ -36,8 +37,8 @@ class Posterior:
 
     def __init__(
         self,
-        draws: WeightDraws,
-        start: WeightDraws,
+        draws: Draws,
+        start: Draws,
         noise: NDArray,
         scaling: Scaling,
         summary: Summary,
@@ -102,12 +103,14 @@ class Posterior:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file at exactly `path`, for `jaxbnn.load`."""
+        parts = {"draws": self._draws, "start": self._start, "scaling": self._scaling}
         arrays = {
-            "draws.theta": self.theta,
-            "start.theta": self._start.theta,
-            "noise": self.noise,
-            **{f"scaling.{name}": value for name, value in vars(self._scaling).items()},
+            f"{name}.{field.name}": value
+            for name, part in parts.items()
+            for field in fields(part)  # type: ignore[arg-type]
+            if isinstance(value := getattr(part, field.name), np.ndarray)
         }
+        arrays["noise"] = self.noise
         details = {
             "network": asdict(self.network),
             "summary": asdict(self._summary),
@@ -123,7 +126,7 @@ class Posterior:
     def _inputs(self, x: ArrayLike) -> NDArray:
         return checks.input_matrix(x, len(self._scaling.x_centre))
 
-    def _evaluate(self, draws: WeightDraws, inputs: NDArray) -> NDArray:
+    def _evaluate(self, draws: Draws, inputs: NDArray) -> NDArray:
         return self._scaling.restore(draws.evaluate(self._scaling.inputs(inputs)))
 
     def _chunks(self, inputs: NDArray) -> Iterator[tuple[slice, NDArray]]:
@@ -145,15 +148,20 @@ def load(path: str | os.PathLike[str]) -> Posterior:
             if name.startswith(prefix)
         }
 
-    try:
+    def draws(prefix: str) -> Draws:
         network = Network(**details["network"])
+        if "theta" in group(prefix):
+            return WeightDraws(network, **group(prefix))
+        return AtomDraws(network.inputs, **group(prefix))
+
+    try:
         summary = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in details["summary"].items()
         }
         return Posterior(
-            WeightDraws(network, **group("draws.")),
-            WeightDraws(network, **group("start.")),
+            draws("draws."),
+            draws("start."),
             arrays["noise"],
             Scaling(**group("scaling.")),
             Summary(**summary),  # type: ignore[arg-type]

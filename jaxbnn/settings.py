@@ -4,6 +4,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from jaxbnn import checks, priors, samplers
+from jaxbnn.atoms.draws import AtomDraws
+from jaxbnn.atoms.model import AtomModel
+from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.engine.program import Program
 from jaxbnn.model import Model
 from jaxbnn.network import Network
@@ -13,7 +16,8 @@ from jaxbnn.priors.base import WeightPrior
 @dataclass(frozen=True)
 class Settings:
     rows: int
-    network: Network
+    inputs: int
+    network: Network | None  # None if the prior makes its own.
     prior: priors.Prior
     sampler: samplers.Sampler
     noise: float | None
@@ -24,9 +28,19 @@ class Settings:
     batch_size: int
 
     def program(self) -> Program:
-        assert isinstance(self.prior, WeightPrior)
-        model = Model(self.network, self.prior, self.rows, learns_noise=self.noise is None)
+        model: Model | AtomModel
+        if isinstance(self.prior, priors.Atoms):
+            model = AtomModel(self.prior, self.rows, learns_noise=self.noise is None)
+        else:
+            assert isinstance(self.prior, WeightPrior) and self.network is not None
+            model = Model(self.network, self.prior, self.rows, learns_noise=self.noise is None)
         return self.sampler.program(model, self.batch_size)
+
+    def collect(self, parameters: Any) -> Draws:
+        """Turn the program's recorded parameters, stacked to (chains, draws), into networks."""
+        if self.network is None:
+            return AtomDraws.packed(self.inputs, *parameters)
+        return WeightDraws(self.network, parameters)
 
     def describe(self) -> dict[str, Any]:
         """The settings as plain JSON values."""
@@ -52,24 +66,13 @@ def resolve_settings(
 ) -> Settings:
     if not isinstance(prior, priors.Prior):
         prior = checks.look_up("prior", prior, priors.BY_NAME)()
-    if not isinstance(sampler, samplers.Sampler):
-        sampler = checks.look_up(
-            "sampler", sampler, {"auto": samplers.BY_NAME["sghmc"]} | samplers.BY_NAME
-        )()
-    if network is None:
-        network = Network(inputs, depth=3, width=32)
-    elif not isinstance(network, Network):
-        raise ValueError(f"network must be a jaxbnn.Network, got {network!r}.")
-    elif network.inputs != inputs:
-        raise ValueError(
-            f"x has {inputs} input column(s) but the network takes {network.inputs}. "
-            f"Use Network(inputs={inputs}, ...)."
-        )
+    sampler = _resolve_sampler(sampler, prior)
     if batch_size is not None:
         batch_size = checks.whole_number("batch_size", batch_size, 1)
     return Settings(
         rows,
-        network,
+        inputs,
+        _resolve_network(network, inputs, prior),
         prior,
         sampler,
         None if noise is None else checks.number_between("noise", noise),
@@ -79,3 +82,30 @@ def resolve_settings(
         sampler.default_warmup if warmup is None else checks.whole_number("warmup", warmup, 0),
         sampler.batch_size(rows, batch_size),
     )
+
+
+def _resolve_sampler(sampler: str | samplers.Sampler, prior: priors.Prior) -> samplers.Sampler:
+    suitable = [kind for kind in samplers.BY_NAME.values() if isinstance(prior, kind.prior_family)]
+    if not isinstance(sampler, samplers.Sampler):
+        sampler = checks.look_up("sampler", sampler, {"auto": suitable[0]} | samplers.BY_NAME)()
+    if not isinstance(prior, sampler.prior_family):
+        raise ValueError(
+            f"The {sampler.name} sampler cannot sample the {prior.name} prior. "
+            f"Choose from: auto, {', '.join(kind.name for kind in suitable)}."
+        )
+    return sampler
+
+
+def _resolve_network(network: Network | None, inputs: int, prior: priors.Prior) -> Network | None:
+    if network is None:
+        return Network(inputs, depth=3, width=32) if isinstance(prior, WeightPrior) else None
+    if not isinstance(prior, WeightPrior):
+        raise ValueError(f"The {prior.name} prior sizes its own network. Leave network out.")
+    if not isinstance(network, Network):
+        raise ValueError(f"network must be a jaxbnn.Network, got {network!r}.")
+    if network.inputs != inputs:
+        raise ValueError(
+            f"x has {inputs} input column(s) but the network takes {network.inputs}. "
+            f"Use Network(inputs={inputs}, ...)."
+        )
+    return network

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from jaxbnn.engine.compiled import CHAINS, LONGEST_CHUNK, SHARED, compile_chunk, compile_start
 from jaxbnn.engine.devices import chain_mesh, should_vectorise
@@ -29,30 +31,43 @@ def run_chains(
     program: Program, data: Data, *, chains: int, warmup: int, draws: int, seed: int, progress: bool
 ) -> Run:
     mesh = chain_mesh(chains)
-    vectorise = should_vectorise(mesh)
-    keys = chain_keys(seed, chains, mesh)
-    data = jax.device_put(data, NamedSharding(mesh, SHARED))
+    layout = mesh, should_vectorise(mesh)
     stages = program.stages(warmup, draws)
     kept = []
-    with progress_bar(sum(stage.repeats for stage in stages), progress) as advance:
-        states, start = jax.block_until_ready(compile_start(program, mesh, vectorise)(keys, data))
+    with (
+        jax.enable_x64(program.needs_float64 or jax.enable_x64.value),
+        # Every core already runs a chain, and LAPACK's threads would spin waiting for one.
+        threadpool_limits(1, "blas"),
+        progress_bar(sum(stage.repeats for stage in stages), progress) as advance,
+    ):
+        keys = chain_keys(seed, chains, mesh)
+        prepared = jax.device_put(program.prepare(data), NamedSharding(mesh, SHARED))
+        states, start = jax.block_until_ready(compile_start(program, *layout)(keys, prepared))
         iteration = 1
         chunk_lengths: dict[Any, int] = {}
         for stage in stages:
-            chunk = compile_chunk(program, stage.step, mesh, vectorise)
+            chunk = compile_chunk(program, stage.step, *layout)
             end = iteration + stage.repeats
             while iteration < end:
                 count = min(chunk_lengths.get(stage.step, 1), end - iteration)
                 began = time.perf_counter()
-                states, records = jax.block_until_ready(chunk(keys, states, data, iteration, count))
+                moved, records = jax.block_until_ready(
+                    chunk(keys, states, prepared, iteration, count)
+                )
+                if program.is_outgrown(moved):
+                    # Growing at the very step that needs it keeps draws independent of chunking.
+                    chunk_lengths[stage.step] = 1
+                    if count == 1:
+                        states = jax.device_put(program.grow(states), NamedSharding(mesh, CHAINS))
+                    continue
                 affordable = CHUNK_SECONDS * count / (time.perf_counter() - began)
-                chunk_lengths[stage.step] = int(np.clip(affordable, 1, LONGEST_CHUNK))
+                longest = min(2 * chunk_lengths.get(stage.step, LONGEST_CHUNK), LONGEST_CHUNK)
+                chunk_lengths[stage.step] = int(np.clip(affordable, 1, longest))
                 if stage.keep:
                     kept.append(_to_host(records, np.s_[:chains, :count]))
-                iteration += count
+                states, iteration = moved, iteration + count
                 advance(stage.label, count)
-    stacked = jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *kept)
-    return Run(_to_host(start, np.s_[:chains]), stacked)
+    return Run(_to_host(start, np.s_[:chains]), jax.tree.map(_join_chunks, *kept))
 
 
 def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
@@ -65,3 +80,15 @@ def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
 
 def _to_host(records: Record, index: Any) -> Record:
     return jax.tree.map(lambda leaf: np.asarray(leaf)[index].copy(), records)
+
+
+def _join_chunks(*parts: NDArray) -> NDArray:
+    """Concatenate along the draws, padding with zeros those made before the chains grew."""
+    final = parts[-1].shape[2:]
+    return np.concatenate(
+        [
+            np.pad(part, [(0, 0), (0, 0), *((0, n) for n in np.subtract(final, part.shape[2:]))])
+            for part in parts
+        ],
+        axis=1,
+    )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from jax import Array
 
@@ -22,7 +22,7 @@ class Stage(NamedTuple):
     """`repeats` calls of `step(program, rng_key, state, data) -> (state, record or None)`."""
 
     label: str
-    step: Callable[[Any, Array, Any, Data], tuple[Any, Record | None]]
+    step: Callable[[Any, Array, Any, Any], tuple[Any, Record | None]]
     repeats: int
     keep: bool = False
 
@@ -33,8 +33,22 @@ class Program(ABC):
     Subclasses are frozen dataclasses: equal programs share their compiled code.
     """
 
+    needs_float64: ClassVar[bool] = False
+
+    def prepare(self, data: Data) -> Any:
+        """The data in the form that the chains take, made once for all of them."""
+        return data
+
+    def is_outgrown(self, states: Any) -> bool:
+        """Whether a chain ran out of room, which voids the steps that led to `states`."""
+        return False
+
+    def grow(self, states: Any) -> Any:
+        """All chains' states, with more room."""
+        return states
+
     @abstractmethod
-    def start(self, rng_key: Array, data: Data) -> tuple[Any, Record]:
+    def start(self, rng_key: Array, data: Any) -> tuple[Any, Record]:
         """One chain's first state."""
 
     @abstractmethod

@@ -2,8 +2,11 @@
 
 from jaxbnn.samplers.base import Sampler
 from jaxbnn.samplers.nuts import NUTS
+from jaxbnn.samplers.reversible_jump import ReversibleJump
 from jaxbnn.samplers.stochastic_gradient import SGHMC, SGLD
 
-__all__ = ["NUTS", "SGHMC", "SGLD", "Sampler"]
+__all__ = ["NUTS", "SGHMC", "SGLD", "ReversibleJump", "Sampler"]
 
-BY_NAME: dict[str, type[Sampler]] = {sampler.name: sampler for sampler in (SGHMC, SGLD, NUTS)}
+BY_NAME: dict[str, type[Sampler]] = {
+    sampler.name: sampler for sampler in (SGHMC, SGLD, NUTS, ReversibleJump)
+}

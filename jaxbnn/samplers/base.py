@@ -1,10 +1,10 @@
 """What `fit` asks of a sampler."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from jaxbnn.engine.program import Program
-from jaxbnn.model import Model
+from jaxbnn.priors.base import Prior, WeightPrior
 
 
 class Sampler(ABC):
@@ -12,11 +12,17 @@ class Sampler(ABC):
 
     name: ClassVar[str]
     default_warmup: ClassVar[int]
+    prior_family: ClassVar[type[Prior]] = WeightPrior
 
-    @abstractmethod
     def batch_size(self, rows: int, requested: int | None) -> int:
-        """The number of rows that each step sees."""
+        """The number of rows that each step sees: all of them, unless overridden."""
+        if requested is not None and requested < rows:
+            raise ValueError(
+                f"{self.name} reads all {rows} rows at every step, so batch_size={requested} "
+                "cannot apply. Leave batch_size out: only sghmc and sgld use minibatches."
+            )
+        return rows
 
     @abstractmethod
-    def program(self, model: Model, batch_size: int) -> Program:
-        """Bind the sampler to a model."""
+    def program(self, model: Any, batch_size: int) -> Program:
+        """Bind the sampler to the model that goes with its family of priors."""

@@ -1,0 +1,1 @@
+"""The model behind the `atoms` prior: ramps, their inner products and the marginal likelihood."""

@@ -1,0 +1,119 @@
+"""Inner products of ramps over the training rows.
+
+A design turns a ramp into a *footprint*, a vector from which its products with other ramps,
+with the constant and with y follow. All of this needs float64: see `marginal.py`.
+"""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from jaxbnn.atoms.ramps import Ramp
+
+
+class RowDesign(NamedTuple):
+    """For any inputs: a footprint is the ramp's value in every row."""
+
+    x: Array  # (inputs, rows)
+    y: Array
+
+    @classmethod
+    def of(cls, x: NDArray, y: NDArray) -> Self:
+        return cls(jnp.asarray(x.T), jnp.asarray(y))
+
+    def footprint(self, ramp: Ramp) -> Array:
+        along = jnp.sum(ramp.slopes[:, None] * self.x[ramp.inputs], axis=0)
+        return jnp.clip((along - ramp.low) / (ramp.high - ramp.low), 0, 1)
+
+    def products(self, footprint: Array, others: Array) -> Array:
+        return others @ footprint
+
+    def totals(self, footprint: Array) -> Array:
+        """The products with the constant and with y."""
+        return jnp.stack([footprint.sum(), footprint @ self.y])
+
+
+# Columns of a row of running sums. Sums of x and x² each have a coarse and a fine part.
+COUNT, X, X_FINE, XX, XX_FINE, Y, XY = range(7)
+
+
+class SortedDesign(NamedTuple):
+    """For one sorted input, at a cost that does not grow with the rows.
+
+    A footprint is the ramp's two ends, then the running sums over the rows before each.
+    """
+
+    x: Array
+    sums: Array  # (rows + 1, 7)
+
+    @classmethod
+    def of(cls, x: NDArray, y: NDArray) -> Self:
+        order = np.argsort(x[:, 0], kind="stable")
+        x, y = x[order, 0], y[order]
+        terms = np.stack([np.ones_like(x), *_split(x), *_split(x * x), y, x * y], axis=1)
+        return cls(jnp.asarray(x), jnp.asarray(np.pad(terms.cumsum(axis=0), ((1, 0), (0, 0)))))
+
+    def footprint(self, ramp: Ramp) -> Array:
+        ends = jnp.stack([ramp.low, ramp.high])
+        return jnp.append(ends, self.sums[jnp.searchsorted(self.x, ends)])
+
+    def products(self, footprint: Array, others: Array) -> Array:
+        a, b = _Span.of(footprint[:, None]), _Span.of(others.T)
+        both = _between(_later(a.start, b.start), _earlier(a.end, b.end))
+        squares = both[XX] + both[XX_FINE]
+        rising_together = (
+            squares - (a.low + b.low) * (both[X] + both[X_FINE]) + a.low * b.low * both[COUNT]
+        ) / (a.width * b.width)
+        level_together = len(self.x) - jnp.maximum(a.end[COUNT], b.end[COUNT])
+        return rising_together + a.rise_after(b.end) + b.rise_after(a.end) + level_together
+
+    def totals(self, footprint: Array) -> Array:
+        """The products with the constant and with y."""
+        span = _Span.of(footprint)
+        rising, level = span.end - span.start, self.sums[-1] - span.end
+        with_y = (rising[XY] - span.low * rising[Y]) / span.width + level[Y]
+        return jnp.stack([span.rise_after(span.start) + level[COUNT], with_y])
+
+
+Design = RowDesign | SortedDesign
+
+
+class _Span(NamedTuple):
+    low: Array
+    width: Array
+    start: Array
+    end: Array
+
+    @classmethod
+    def of(cls, footprint: Array) -> Self:
+        return cls(footprint[0], footprint[1] - footprint[0], *jnp.split(footprint[2:], 2))
+
+    def rise_after(self, point: Array) -> Array:
+        """The ramp's sum over its rising rows that come after `point`."""
+        rows = _between(_later(self.start, point), self.end)
+        return (rows[X] + rows[X_FINE] - self.low * rows[COUNT]) / self.width
+
+
+def _later(a: Array, b: Array) -> Array:
+    return jnp.where(a[COUNT] > b[COUNT], a, b)
+
+
+def _earlier(a: Array, b: Array) -> Array:
+    return jnp.where(a[COUNT] > b[COUNT], b, a)
+
+
+def _between(start: Array, end: Array) -> Array:
+    return jnp.where(end[COUNT] > start[COUNT], end - start, 0)
+
+
+def _split(terms: NDArray) -> tuple[NDArray, NDArray]:
+    """A coarse part whose running sums are exact, and the small rest.
+
+    A narrow ramp divides differences of these sums by its squared width, about 1e-10.
+    """
+    unit = 2.0 ** (np.frexp(np.abs(terms).sum())[1] - 50)
+    coarse = np.round(terms / unit) * unit
+    return coarse, terms - coarse

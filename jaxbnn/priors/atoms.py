@@ -1,0 +1,132 @@
+"""A prior on a sum of ramps, each a small ReLU subnetwork."""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import special
+
+from jaxbnn.atoms import ramps
+from jaxbnn.atoms.draws import AtomDraws
+from jaxbnn.checks import number_between, whole_number
+from jaxbnn.network import Network
+from jaxbnn.priors.base import Prior
+
+PREDICTIVE_ROWS = 1024
+
+
+@dataclass(frozen=True)
+class Atoms(Prior):
+    """f is a constant plus N weighted ramps, with N and the kinds of ramp learned.
+
+    A relative of Theorem 2's prior, with no theorem of its own. Each ramp has a log-uniform
+    width and a normal weight of log-uniform scale. Bands of width and of scale cut these into
+    kinds, and each kind has its own Poisson rate, with a gamma prior.
+
+    Parameters
+    ----------
+    expected_atoms
+        The prior mean of N.
+    persistence
+        The tail of N falls like persistence**N. Near 0, N is Poisson and no kind is favoured.
+    smallest_scale, largest_scale
+        The range of a weight's standard deviation. The constant has the largest.
+    width_bands, scale_bands
+        How finely kinds are told apart.
+    """
+
+    expected_atoms: float = 20.0
+    persistence: float = 0.8
+    smallest_scale: float = 0.05
+    largest_scale: float = 3.0
+    width_bands: int = 6
+    scale_bands: int = 3
+
+    name = "atoms"
+
+    def __post_init__(self) -> None:
+        limits = {
+            "expected_atoms": (0, 1e4),
+            "persistence": (0, 1),
+            "smallest_scale": (0, math.inf),
+            "largest_scale": (0, math.inf),
+        }
+        for name, (low, high) in limits.items():
+            object.__setattr__(self, name, number_between(name, getattr(self, name), low, high))
+        for name in ("width_bands", "scale_bands"):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, 64))
+        if self.smallest_scale > self.largest_scale:
+            raise ValueError(
+                f"smallest_scale ({self.smallest_scale:g}) exceeds largest_scale "
+                f"({self.largest_scale:g}). Swap them."
+            )
+
+    @property
+    def kinds(self) -> int:
+        return self.width_bands * self.scale_bands
+
+    @property
+    def concentration(self) -> float:
+        """The shape of the gamma prior on the total rate."""
+        return self.expected_atoms * (1 - self.persistence) / self.persistence
+
+    def log_scales(self, marks: Array) -> Array:
+        span = math.log(self.largest_scale / self.smallest_scale)
+        return math.log(self.smallest_scale) + span * marks[..., ramps.SCALE]
+
+    def kind(self, marks: Array) -> Array:
+        width_band, scale_band = self._bands(marks)
+        return width_band * self.scale_bands + scale_band
+
+    def log_set_density(self, marks: Array, active: Array) -> Array:
+        """Log density of the active marks against a unit Poisson process, up to a constant."""
+        counts = jnp.sum((self.kind(marks) == jnp.arange(self.kinds)[:, None]) & active, axis=1)
+        possible = np.arange(len(active) + 1)
+        table = special.gammaln(self.concentration / self.kinds + possible)
+        table += possible * math.log(self.persistence * self.kinds)
+        return jnp.asarray(table - table[0])[counts].sum()
+
+    def of_same_kind(self, marks: Array, model: Array) -> Array:
+        """Move uniform `marks` into the kind of the atom `model`, where they are uniform again."""
+        width_band, scale_band = self._bands(model)
+        width = (width_band + marks[ramps.WIDTH]) / self.width_bands
+        scale = (scale_band + marks[ramps.SCALE]) / self.scale_bands
+        return marks.at[ramps.WIDTH].set(width).at[ramps.SCALE].set(scale)
+
+    def sample_marks(self, rng: np.random.Generator, inputs: int) -> np.ndarray:
+        """Draw the (N, marks) of a set of atoms."""
+        counts = rng.negative_binomial(
+            self.concentration / self.kinds, 1 - self.persistence, self.kinds
+        )
+        bands = np.divmod(np.repeat(np.arange(self.kinds), counts), self.scale_bands)
+        marks = rng.uniform(size=(counts.sum(), ramps.mark_count(inputs)))
+        marks[:, ramps.WIDTH] = (bands[0] + marks[:, ramps.WIDTH]) / self.width_bands
+        marks[:, ramps.SCALE] = (bands[1] + marks[:, ramps.SCALE]) / self.scale_bands
+        return marks
+
+    def sample(self, rng_key: Array, network: Network) -> Array:
+        """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
+        marks = self.sample_marks(rng, network.inputs)
+        if network.depth != 2 or network.width < len(marks):
+            raise ValueError(
+                f"This draw has {len(marks)} atoms, so it needs a network of depth 2 and at "
+                f"least that width, got depth {network.depth} and width {network.width}."
+            )
+        used = np.arange(network.width) < len(marks)
+        slots = jnp.asarray(np.pad(marks, ((0, network.width - len(marks)), (0, 0))))
+        grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
+        placed = jax.vmap(ramps.place, (0, None))(slots, ramps.Quantiles.of(grid))
+        weights = used * rng.normal(0, np.exp(self.log_scales(slots)))
+        parts = (rng.normal(0, self.largest_scale), weights, *placed)
+        draws = AtomDraws(network.inputs, *(np.asarray(part)[None, None] for part in parts))
+        return jnp.asarray(draws.theta[0, 0])
+
+    def _bands(self, marks: Array) -> tuple[Array, Array]:
+        return (
+            jnp.floor(marks[..., ramps.WIDTH] * self.width_bands),
+            jnp.floor(marks[..., ramps.SCALE] * self.scale_bands),
+        )

@@ -1,0 +1,154 @@
+"""The sampler of the atoms prior: births, deaths, splits, merges and local moves."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbnn.atoms import marginal, ramps
+from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position
+from jaxbnn.checks import whole_number
+from jaxbnn.engine.program import Program, Record, Stage
+from jaxbnn.kernels import atoms as kernel
+from jaxbnn.kernels.atom_proposals import Dice
+from jaxbnn.model import Data
+from jaxbnn.priors.atoms import Atoms
+from jaxbnn.samplers.base import Sampler
+
+LARGEST_CAPACITY = 1024
+
+
+@dataclass(frozen=True)
+class ReversibleJump(Sampler):
+    """Metropolis moves on a set of atoms. Every step uses all rows, and nothing is tuned.
+
+    Parameters
+    ----------
+    thin
+        Proposals between kept draws.
+    capacity
+        Slots for atoms at the start. They grow whenever a chain fills them.
+    """
+
+    thin: int = 256
+    capacity: int = 46
+
+    name = "reversible_jump"
+    default_warmup = 20_000
+    prior_family = Atoms
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "thin", whole_number("thin", self.thin, 1))
+        capacity = whole_number("capacity", self.capacity, 1, LARGEST_CAPACITY)
+        object.__setattr__(self, "capacity", capacity)
+
+    def program(self, model: AtomModel, batch_size: int) -> Program:
+        return AtomProgram(self, model)
+
+
+class Chain(NamedTuple):
+    position: Position
+    blur: Array
+    cooling: Array
+    was_full: Array
+
+
+@dataclass(frozen=True)
+class Cool:
+    """Begin to blur the likelihood, less and less over `moves` moves.
+
+    Coarse features are then fitted first, which avoids tangles of atoms that cancel each other.
+    """
+
+    moves: int
+
+    def __call__(
+        self, program: "AtomProgram", rng_key: Array, chain: Chain, data: AtomData
+    ) -> tuple[Chain, None]:
+        return chain._replace(blur=jnp.ones(()), cooling=jnp.full((), 1 / self.moves, float)), None
+
+
+@dataclass(frozen=True)
+class AtomProgram(Program):
+    sampler: ReversibleJump
+    model: AtomModel
+
+    needs_float64 = True
+
+    def prepare(self, data: Data) -> AtomData:
+        return AtomData.of(*data)
+
+    def stages(self, warmup: int, draws: int) -> list[Stage]:
+        moves = math.ceil(warmup / self.sampler.thin)
+        return [
+            *([Stage("warm-up", Cool(moves // 2), 1)] if moves > 1 else []),
+            Stage("warm-up", AtomProgram.move, moves),
+            Stage("sampling", AtomProgram.move, draws, keep=True),
+        ]
+
+    def start(self, rng_key: Array, data: AtomData) -> tuple[Chain, Record]:
+        """Start with no atoms, at the mean of y."""
+        slots, zero = self.sampler.capacity, jnp.zeros(())
+        marks = jnp.zeros((slots, ramps.mark_count(len(data.quantiles.values))))
+        position = Position(marks, jnp.zeros(slots, bool), zero)
+        weights = jnp.append(jnp.zeros(slots), data.border[0, 1] / self.model.rows)
+        parameters = self._parameters(position, weights, data)
+        record = Record(parameters, self.model.noise(position, data), jnp.asarray(jnp.inf), {})
+        return Chain(position, zero, zero, jnp.zeros((), bool)), record
+
+    def move(self, rng_key: Array, chain: Chain, data: AtomData) -> tuple[Chain, Record]:
+        """Advance to the next draw."""
+        model = self.model
+        dice_key, weights_key = jax.random.split(rng_key)
+        moves = kernel.moves_for(model, len(data.quantiles.values))
+        left = jnp.maximum(chain.blur - chain.cooling, 0)
+        mean, mean_square = data.border[1] / model.rows
+        blur = jnp.sqrt(jnp.maximum(mean_square - mean**2, 0)) * left**2
+        state, info = jax.lax.scan(
+            lambda state, dice: kernel.step(model, moves, dice, state, data, blur),
+            kernel.init(model, chain.position, data, blur),
+            Dice.roll(dice_key, self.sampler.thin, chain.position.marks.shape[1]),
+        )
+        position = state.position
+        noise = model.noise(position, data)
+        weights = marginal.sample_weights(
+            weights_key, state.gram, model.log_scales(position), noise
+        )
+        weights *= jnp.append(position.active, True)
+        residual = jnp.append(weights, -1)
+        statistics = {"atoms": position.active.sum()}
+        for index, (move, share) in enumerate(moves.items()):
+            expected_tries = self.sampler.thin * share / sum(moves.values())
+            accepted = jnp.sum(info.is_accepted & (info.move == index))
+            statistics[f"{move.__name__}_acceptance"] = accepted / expected_tries
+        record = Record(
+            self._parameters(position, weights, data),
+            noise,
+            residual @ state.gram @ residual / model.rows,
+            statistics,
+        )
+        return Chain(position, left, chain.cooling, chain.was_full | info.is_full.any()), record
+
+    def is_outgrown(self, states: Chain) -> bool:
+        return bool(states.was_full.any())
+
+    def grow(self, states: Chain) -> Chain:
+        slots = states.position.active.shape[1]
+        if slots >= LARGEST_CAPACITY:
+            raise ValueError(
+                f"The posterior needs more than {LARGEST_CAPACITY} atoms, the most that this "
+                "sampler handles. Check that `noise` is not too small, or use prior='mixture'."
+            )
+        extra = (0, min((slots + BORDER) // 2, LARGEST_CAPACITY - slots))
+        position = states.position._replace(
+            marks=jnp.pad(states.position.marks, ((0, 0), extra, (0, 0))),
+            active=jnp.pad(states.position.active, ((0, 0), extra)),
+        )
+        return states._replace(position=position)
+
+    def _parameters(self, position: Position, weights: Array, data: AtomData) -> Any:
+        placed = jax.vmap(ramps.place, (0, None))(position.marks, data.quantiles)
+        return weights[-1], weights[:-1], placed
