@@ -81,7 +81,7 @@ class AtomDraws:
         }
 
     def _sum_ramps(self, draw: tuple[int, ...], x: NDArray) -> NDArray:
-        used = (*draw, np.flatnonzero(self.weights[draw]))
+        used: tuple[Any, ...] = (*draw, np.flatnonzero(self.weights[draw]))
         along = np.einsum("str,st->rs", x.T[self.inputs[used]], self.slopes[used])
         ramps = np.clip((along - self.low[used]) / (self.high[used] - self.low[used]), 0, 1)
         return self.constant[draw] + np.einsum("rs,s->r", ramps, self.weights[used])

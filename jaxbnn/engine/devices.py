@@ -17,7 +17,7 @@ def available_devices() -> list[jax.Device]:
     )
     if not user_chose:
         with contextlib.suppress(RuntimeError):  # JAX is already initialised.
-            jax.config.update("jax_num_cpu_devices", _usable_cores())
+            jax.config.update("jax_num_cpu_devices", usable_cores())
     return jax.local_devices()
 
 
@@ -37,6 +37,6 @@ def should_vectorise(mesh: Mesh) -> bool:
     return mesh.devices.flat[0].platform != "cpu"
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     # Under a batch scheduler the affinity mask is far smaller than the machine.
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

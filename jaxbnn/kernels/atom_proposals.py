@@ -31,7 +31,8 @@ class Dice(NamedTuple):
     @classmethod
     def roll(cls, rng_key: Array, proposals: int, mark_count: int) -> "Dice":
         uniform = jax.random.uniform(rng_key, (6 + mark_count, proposals))
-        return cls(*uniform[:5], marks=uniform[6:].T, normal=jax.scipy.special.ndtri(uniform[5]))
+        move, accept, pick, first, second, level = uniform[:6]
+        return cls(move, accept, pick, first, second, uniform[6:].T, jax.scipy.special.ndtri(level))
 
 
 class Proposal(NamedTuple):
@@ -59,6 +60,7 @@ def birth(model: AtomModel, position: Position, dice: Dice) -> Proposal:
     is_new_kind = dice.first * (fresh + count) < fresh
     marks = jnp.where(is_new_kind, dice.marks, model.prior.of_same_kind(dice.marks, relative))
     log_ratio = -jnp.log(count + 1) - _log_birth_density(model, position, marks)
+    log_ratio = jnp.where(position.active.all(), -jnp.inf, log_ratio)
     return _one(position, _free_slot(position), marks, log_ratio)
 
 
@@ -82,7 +84,8 @@ def split(model: AtomModel, position: Position, dice: Dice) -> Proposal:
     right = _with_ends(model, dice.marks, high - dice.second * (high - low), high)
     proposal = _two(position, slot, _free_slot(position), left, right, True)
     log_ratio = _log_split_ratio(model, proposal.apply(position), *proposal.slots)
-    return proposal._replace(log_ratio=jnp.where(position.active[slot], log_ratio, -jnp.inf))
+    is_possible = position.active[slot] & ~position.active.all()
+    return proposal._replace(log_ratio=jnp.where(is_possible, log_ratio, -jnp.inf))
 
 
 def merge(model: AtomModel, position: Position, dice: Dice) -> Proposal:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from jaxbnn.engine.program import Program
-from jaxbnn.priors.base import Prior, WeightPrior
+from jaxbnn.priors.base import WeightPrior
 
 
 class Sampler(ABC):
@@ -12,7 +12,7 @@ class Sampler(ABC):
 
     name: ClassVar[str]
     default_warmup: ClassVar[int]
-    prior_family: ClassVar[type[Prior]] = WeightPrior
+    prior_family: ClassVar[type] = WeightPrior
 
     def batch_size(self, rows: int, requested: int | None) -> int:
         """The number of rows that each step sees: all of them, unless overridden."""

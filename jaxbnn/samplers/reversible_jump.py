@@ -19,6 +19,7 @@ from jaxbnn.priors.atoms import Atoms
 from jaxbnn.samplers.base import Sampler
 
 LARGEST_CAPACITY = 1024
+FIRST_WORTH, LAST_BLUR = 16, 0.1
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class ReversibleJump(Sampler):
 
 class Chain(NamedTuple):
     position: Position
-    blur: Array
+    heat: Array  # Falls from 1 to 0 in steps of `cooling`.
     cooling: Array
     was_full: Array
 
@@ -68,7 +69,7 @@ class Cool:
     def __call__(
         self, program: "AtomProgram", rng_key: Array, chain: Chain, data: AtomData
     ) -> tuple[Chain, None]:
-        return chain._replace(blur=jnp.ones(()), cooling=jnp.full((), 1 / self.moves, float)), None
+        return chain._replace(heat=jnp.ones(()), cooling=jnp.full((), 1 / self.moves, float)), None
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class AtomProgram(Program):
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         moves = math.ceil(warmup / self.sampler.thin)
         return [
-            *([Stage("warm-up", Cool(moves // 2), 1)] if moves > 1 else []),
+            *([Stage("warm-up", Cool(2 * moves // 3), 1)] if moves > 1 else []),
             Stage("warm-up", AtomProgram.move, moves),
             Stage("sampling", AtomProgram.move, draws, keep=True),
         ]
@@ -104,9 +105,11 @@ class AtomProgram(Program):
         model = self.model
         dice_key, weights_key = jax.random.split(rng_key)
         moves = kernel.moves_for(model, len(data.quantiles.values))
-        left = jnp.maximum(chain.blur - chain.cooling, 0)
+        left = jnp.maximum(chain.heat - chain.cooling, 0)
         mean, mean_square = data.border[1] / model.rows
-        blur = jnp.sqrt(jnp.maximum(mean_square - mean**2, 0)) * left**2
+        # From a blur that leaves the data worth a few rows, down to a small share of y's spread.
+        blur = LAST_BLUR * (math.sqrt(model.rows / FIRST_WORTH) / LAST_BLUR) ** left
+        blur *= (left > 0) * jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
         state, info = jax.lax.scan(
             lambda state, dice: kernel.step(model, moves, dice, state, data, blur),
             kernel.init(model, chain.position, data, blur),
@@ -124,13 +127,15 @@ class AtomProgram(Program):
             expected_tries = self.sampler.thin * share / sum(moves.values())
             accepted = jnp.sum(info.is_accepted & (info.move == index))
             statistics[f"{move.__name__}_acceptance"] = accepted / expected_tries
+        # A crowd of atoms while cooling passes, and would only slow the rest of the run.
+        was_full = chain.was_full | (info.is_full.any() & (left == 0))
         record = Record(
             self._parameters(position, weights, data),
             noise,
             residual @ state.gram @ residual / model.rows,
             statistics,
         )
-        return Chain(position, left, chain.cooling, chain.was_full | info.is_full.any()), record
+        return Chain(position, left, chain.cooling, was_full), record
 
     def is_outgrown(self, states: Chain) -> bool:
         return bool(states.was_full.any())

@@ -1,6 +1,5 @@
 """The versions and hardware that a cell is computed with."""
 
-import os
 import platform
 import re
 from collections import Counter
@@ -14,7 +13,7 @@ LIBRARIES = ("jax", "jaxlib", "blackjax", "numpyro", "optax", "numpy")
 
 
 def describe_environment() -> dict[str, str]:
-    from jaxbnn.engine.devices import available_devices
+    from jaxbnn.engine.devices import available_devices, usable_cores
 
     devices = Counter(device.device_kind for device in available_devices())
     return {
@@ -22,7 +21,7 @@ def describe_environment() -> dict[str, str]:
         "Python": platform.python_version(),
         "libraries": ", ".join(f"{name} {version(name)}" for name in LIBRARIES),
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": f"{_processor_name()}, {_usable_cores()} cores",
+        "processor": f"{_processor_name()}, {usable_cores()} cores",
         "JAX devices": ", ".join(f"{kind} ({count})" for kind, count in devices.items()),
     }
 
@@ -33,7 +32,3 @@ def _processor_name() -> str:
         if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
             return found[1]
     return platform.processor() or platform.machine()
-
-
-def _usable_cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -60,4 +60,4 @@ DEFAULT = Plan(
     draws=200,
     warmup=None,
 )
-QUICK = replace(DEFAULT, sizes=(128, 512, 2048), seeds=2, draws=50, warmup=1000)
+QUICK = replace(DEFAULT, sizes=(128, 512, 2048), seeds=2, draws=50, warmup=2000)

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import os
 import re
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from jaxbnn.storage import write_atomically
 from jaxbnn.study.cells import Cell, Result
 
 FORMAT_VERSION = 1
@@ -43,7 +43,7 @@ class CellStore:
     def save(self, cell: Cell, result: Result) -> None:
         content = {"identity": cell.identity, "result": asdict(result)}
         document = {"format": FORMAT_VERSION, "checksum": _digest(content), **content}
-        write_atomically(self.path(cell), json.dumps(document))
+        write_atomically(self.path(cell), json.dumps(document).encode())
 
     def load(self, cell: Cell) -> Result | None:
         """The cell's saved result, or ``None`` if it has none."""
@@ -65,19 +65,6 @@ class CellStore:
             f"{path} has format {version}, but this jaxbnn reads up to format {FORMAT_VERSION}; "
             "upgrade jaxbnn or choose another folder with --out"
         )
-
-
-def write_atomically(path: Path, text: str) -> None:
-    """Replace ``path`` so that a kill or a full disk leaves either the old file or the new."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _digest(content: dict[str, Any]) -> str:

@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 
 import jaxbnn
+from jaxbnn.storage import write_atomically
 from jaxbnn.study.cells import Cell, Outcome, Result, list_cells
 from jaxbnn.study.environment import describe_environment
 from jaxbnn.study.measure import measure
 from jaxbnn.study.plan import Plan
 from jaxbnn.study.progress import SweepProgress
 from jaxbnn.study.report import render_report
-from jaxbnn.study.store import CellStore, DamagedCellError, write_atomically
+from jaxbnn.study.store import CellStore, DamagedCellError
 from jaxbnn.study.tables import results_csv, slopes_csv
 
 REPORT_NAME = "report.html"
@@ -51,9 +52,9 @@ def run_sweep(plan: Plan, folder: str | Path) -> Outcome:
         finished=[(cells[i], results[i]) for i in sorted(results)],
         failures=[(cells[i], failures[i]) for i in sorted(failures)],
     )
-    write_atomically(folder / "results.csv", results_csv(outcome))
-    write_atomically(folder / "slopes.csv", slopes_csv(outcome))
-    write_atomically(folder / REPORT_NAME, render_report(outcome))
+    write_atomically(folder / "results.csv", results_csv(outcome).encode())
+    write_atomically(folder / "slopes.csv", slopes_csv(outcome).encode())
+    write_atomically(folder / REPORT_NAME, render_report(outcome).encode())
     return outcome
 
 
