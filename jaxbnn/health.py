@@ -21,14 +21,31 @@ def tolerated_error(expected_error: Error, rows: int) -> Error:
     return expected_error * (1.5 + 8 / math.sqrt(min(rows, 1024)))
 
 
+def tolerated_temperature(momenta: Error) -> Error:
+    """The largest mean of this many squared momenta in a sound chain.
+
+    A mean of few is often above HOTTEST by chance, so a chi-squared tail bound takes over.
+    """
+    chance = 1 + 6 / momenta**0.5 + 18 / momenta
+    return chance + (chance < HOTTEST) * (HOTTEST - chance)  # A maximum, traced or not.
+
+
 def chain_fault(
-    squared_error: NDArray, temperature: NDArray | None, expected_error: float, rows: int
+    squared_error: NDArray,
+    temperature: NDArray | None,
+    expected_error: float,
+    rows: int,
+    weights: float = math.inf,
 ) -> str | None:
     """What went wrong over one chain's draws, in words, or None."""
     if not np.isfinite(squared_error).all():
         return DIVERGED
-    if temperature is not None and not (mean := temperature.mean(dtype=float)) < HOTTEST:
-        return f"overheated (kinetic temperature {mean:.3g} instead of 1)"
+    if temperature is not None:
+        mean = temperature.mean(dtype=float)
+        if not math.isfinite(mean):
+            return DIVERGED
+        if mean > tolerated_temperature(weights * len(temperature)):
+            return f"overheated (kinetic temperature {mean:.3g} instead of 1)"
     error = squared_error.mean(dtype=float)
     if error > tolerated_error(expected_error, rows):
         ratio = math.sqrt(error / expected_error)

@@ -26,7 +26,9 @@ class Scaling:
         x_spread = spread(x)
         x_factor = np.divide(1, x_spread, out=np.zeros_like(x_spread), where=x_spread > 0)
         # A constant target has no scale of its own, and a tiny one keeps predictions on it.
-        y_scale = max(float(spread(y)), noise or 0) or 1e-6 * (abs(y[0]) or 1)
+        # One row is no evidence of constancy, so it is as uncertain as it is large.
+        fallback = (1e-6 if len(y) > 1 else 1) * (abs(y[0]) or 1)
+        y_scale = max(float(spread(y)), noise or 0) or fallback
         return cls(x.mean(axis=0), x_factor, np.asarray(y.mean()), np.asarray(y_scale))
 
     def inputs(self, x: NDArray) -> NDArray:

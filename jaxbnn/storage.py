@@ -43,11 +43,14 @@ def read(path: Path, kind: str, newest: int) -> tuple[dict[str, NDArray], dict[s
             metadata = file.metadata() or {}
             if metadata.get("format") != kind:
                 raise ValueError(f"{path} is not a {kind} file.")
+            if not metadata["version"].isdecimal():
+                raise KeyError("version")
             if int(metadata["version"]) > newest:
                 raise ValueError(
                     f"{path} has format version {metadata['version']}, and this jaxbnn reads up "
                     f"to {newest}. Upgrade jaxbnn."
                 )
-            return file.get_tensors(), json.loads(metadata["details"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return arrays, json.loads(metadata["details"])
     except (SafetensorError, KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged, or is not a {kind} file ({error}).") from None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.distributions import constraints, transforms
 
 from jaxbnn import lazy
 from jaxbnn.checks import number_between, whole_number
@@ -99,7 +99,7 @@ class NutsProgram(Program):
         position, expected_error = warm_start(rng_key, model, data, START_STEPS)
         inner = 0.99 * model.prior.support  # The bound itself lies at infinity.
         theta = jnp.clip(model.theta(position), -inner, inner)
-        unbounded = model.join(self._to_support().inv(theta), model.log_noise(position))
+        unbounded = model.join(_unbound(theta, model.prior.support), model.log_noise(position))
         state = lazy.blackjax().nuts.init(unbounded, partial(self.log_density, data=data))
         chain = Chain(state, jnp.ones(()), jnp.ones_like(unbounded))
         return chain, Record(theta, model.noise(position, data), expected_error, {})
@@ -127,18 +127,25 @@ class NutsProgram(Program):
         )
 
     def log_density(self, unbounded: Array, data: Data) -> Array:
-        position = self._position(unbounded)
-        log_jacobian = self._to_support().log_abs_det_jacobian(
-            self.model.theta(unbounded), self.model.theta(position)
-        )
-        return self.model.log_density(position, data) + jnp.sum(log_jacobian)
+        _, log_jacobian = _bound(self.model.theta(unbounded), self.model.prior.support)
+        return self.model.log_density(self._position(unbounded), data) + log_jacobian
 
     def _position(self, unbounded: Array) -> Array:
-        theta = self._to_support()(self.model.theta(unbounded))
+        theta, _ = _bound(self.model.theta(unbounded), self.model.prior.support)
         return self.model.join(theta, self.model.log_noise(unbounded))
 
-    def _to_support(self) -> transforms.Transform:
-        bound = self.model.prior.support
-        return transforms.biject_to(
-            constraints.real if bound == math.inf else constraints.interval(-bound, bound)
-        )
+
+def _bound(values: Array, bound: float) -> tuple[Array, Array]:
+    """Map the real line onto (-bound, bound), and give the log Jacobian.
+
+    Unlike a shifted sigmoid, tanh keeps small weights precise under the paper's huge bounds.
+    """
+    if bound == math.inf:
+        return values, jnp.zeros(())
+    ratio = values / bound
+    log_slope = 2 * (math.log(2) - ratio - jax.nn.softplus(-2 * ratio))
+    return jnp.clip(bound * jnp.tanh(ratio), -bound, bound), log_slope.sum()
+
+
+def _unbound(theta: Array, bound: float) -> Array:
+    return theta if bound == math.inf else bound * jnp.arctanh(theta / bound)

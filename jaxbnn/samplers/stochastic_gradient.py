@@ -24,6 +24,7 @@ ALIGNMENT = 64  # XLA's CPU loops over an odd length are scalar: noise then cost
 WINDOWS = 10
 STEPS_BETWEEN_INDICATORS = 50
 MONITORED_ROWS = 1024
+NOISE_MARGIN = 2  # The tuned step stays stable until a learned noise falls by this factor.
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class SGLD(StochasticGradient):
 class Tuning(NamedTuple):
     windows: Array
     curvature: preconditioner.Curvature  # Averaged over recent windows.
+    noise: Array  # The level at which `precision` holds.
     precision: Array
     largest_curvature: Array
     gradient_noise: Array
@@ -122,13 +124,15 @@ class LangevinProgram(Program):
 
     def start(self, rng_key: Array, data: Data) -> tuple[Chain, Record]:
         position, expected_error = warm_start(rng_key, self.model, data, self.sampler.start_steps)
+        # The monitored rows may hold more than their share of outliers.
+        expected_error = jnp.maximum(expected_error, self._monitored_error(position, data))
         theta = self.model.theta(position)
         zero, zeros = jnp.zeros(()), jnp.zeros_like(theta)
         curvature = preconditioner.Curvature(zeros, zeros)
         chain = Chain(
             langevin.State(position, jnp.zeros_like(position)),
             self.model.prior.slab_log_odds(theta) > 0,
-            Tuning(zero, curvature, zeros, zero, zero, jnp.ones(()), zero),
+            Tuning(zero, curvature, zero, zeros, zero, zero, jnp.ones(()), zero),
             Vitals(zero, zero, zero),
             position,
             expected_error,
@@ -140,10 +144,11 @@ class LangevinProgram(Program):
         model, old = self.model, chain.tuning
         momentum_key, curvature_key, batch_key, power_key = jax.random.split(rng_key, 4)
         moves = jnp.maximum(chain.vitals.moves, 1)
-        is_sound = (chain.vitals.temperature / moves < health.HOTTEST) & (
-            chain.vitals.squared_error / moves
-            <= health.tolerated_error(chain.expected_error, model.rows)
-        )
+        error = chain.vitals.squared_error / moves
+        is_sound = error < health.tolerated_error(chain.expected_error, model.rows)
+        if self._has_momentum:
+            hottest = health.tolerated_temperature(moves * model.network.size)
+            is_sound &= chain.vitals.temperature / moves < hottest
         position = jnp.where(is_sound, chain.state.position, chain.last_sound_position)
         in_slab = jnp.where(
             is_sound, chain.in_slab, model.prior.slab_log_odds(model.theta(position)) > 0
@@ -155,9 +160,8 @@ class LangevinProgram(Program):
             curvature_key, model, position, data, self.batch_size
         )
         curvature = jax.tree.map(lambda a, b: a + rate * (b - a), old.curvature, measured)
-        precision = preconditioner.likelihood_precision(
-            model, curvature, model.noise(position, data)
-        )
+        noise = model.noise(position, data)
+        precision = preconditioner.likelihood_precision(model, curvature, noise)
         scale = preconditioner.position_scale(model, precision, in_slab)
         batch = self._minibatches(batch_key, data, ()) or data
         largest = step_size.largest_curvature(power_key, model, position, scale, batch)
@@ -167,7 +171,7 @@ class LangevinProgram(Program):
         step *= caution * self.sampler.step_scale
 
         tuning = Tuning(
-            old.windows + 1, curvature, precision, largest, gradient_noise, caution, step
+            old.windows + 1, curvature, noise, precision, largest, gradient_noise, caution, step
         )
         state = langevin.State(position, jax.random.normal(momentum_key, position.shape))
         vitals = jax.tree.map(jnp.zeros_like, chain.vitals)
@@ -182,11 +186,10 @@ class LangevinProgram(Program):
         chain, _ = jax.lax.scan(block, chain, jax.random.split(rng_key, blocks))
 
         position, momentum = chain.state
-        monitored = data.take(slice(None, None, math.ceil(model.rows / MONITORED_ROWS)))
-        error = model.mean_squared_error(position, monitored)
+        error = self._monitored_error(position, data)
         temperature = jnp.mean(model.theta(momentum) ** 2)
         statistics = {"step_size": chain.tuning.step_size}
-        if self.sampler.kernel is sghmc:
+        if self._has_momentum:
             statistics["temperature"] = temperature
         if model.prior.has_spike:
             statistics["slab_share"] = jnp.mean(chain.in_slab)
@@ -194,6 +197,18 @@ class LangevinProgram(Program):
         vitals = jax.tree.map(jnp.add, chain.vitals, Vitals(jnp.ones(()), error, temperature))
         record = Record(model.theta(position), model.noise(position, data), error, statistics)
         return chain._replace(vitals=vitals), record
+
+    @property
+    def _has_momentum(self) -> bool:
+        return isinstance(self.sampler, SGHMC)
+
+    def _monitored_error(self, position: Array, data: Data) -> Array:
+        """The mean squared residual on evenly spaced rows; NaN if the chain has diverged."""
+        model = self.model
+        monitored = data.take(slice(None, None, math.ceil(model.rows / MONITORED_ROWS)))
+        # Clipping can hide infinite weights from the residuals, which never see the noise.
+        is_finite = jnp.isfinite(position).all() & jnp.isfinite(model.noise(position, data))
+        return jnp.where(is_finite, model.mean_squared_error(position, monitored), jnp.nan)
 
     def _block(
         self, chain: Chain, rng_key: Array, data: Data, gradients: int
@@ -215,6 +230,11 @@ class LangevinProgram(Program):
             bound,
         )
         scale = preconditioner.position_scale(model, tuning.precision, in_slab)
+        if model.learns_noise:
+            # Curvature grows as the noise falls, so past the margin the weights slow down too.
+            fall = model.noise(chain.state.position, data) / tuning.noise
+            brake = jnp.minimum(1, NOISE_MARGIN * fall)
+            scale *= model.join(jnp.full(model.network.size, brake), 1.0)
         parameters = langevin.Parameters(tuning.step_size, scale, tuning.gradient_noise)
 
         def step(state: langevin.State, item: tuple[Array, Data | None]) -> tuple:

@@ -8,6 +8,9 @@ from jaxbnn.model import Data, Model
 from jaxbnn.tuning.preconditioner import Curvature
 
 POWER_ITERATIONS = 8
+# Where the data say little, units fall idle and the curvature is low until they wake together.
+# The step allows for that: this much curvature a hidden unit is usual once they are awake.
+LEAST_CURVATURE_A_UNIT = 2
 
 
 def largest_curvature(
@@ -28,7 +31,9 @@ def largest_curvature(
         return image / (length + 1e-30), length
 
     start = jax.random.normal(rng_key, theta.shape)
-    return jax.lax.scan(iterate, start, length=POWER_ITERATIONS)[1][-1] + 1
+    measured = jax.lax.scan(iterate, start, length=POWER_ITERATIONS)[1][-1]
+    units = model.network.depth * model.network.width
+    return jnp.maximum(measured, LEAST_CURVATURE_A_UNIT * units) + 1
 
 
 def gradient_noise(curvature: Curvature, theta_scale: Array) -> Array:

@@ -35,7 +35,11 @@ def warm_start(rng_key: Array, model: Model, data: Data, steps: int) -> tuple[Ar
         return position, jnp.maximum(model.mean_squared_error(position, data), data.noise_scale**2)
     if len(held_out) == 0:
         return model.join(model.theta(position), 0.0), jnp.asarray(jnp.inf)
-    error = model.mean_squared_error(position, data.take(held_out))
+    # The held-out rows may miss the outliers that make up most of the noise.
+    error = jnp.maximum(
+        model.mean_squared_error(position, data.take(held_out)),
+        model.mean_squared_error(position, data),
+    )
     log_noise = likelihood.log_from_noise(jnp.sqrt(error), data.noise_scale)
     position = model.join(model.theta(position), log_noise)
     luck = len(held_out) / stats.chi2.ppf(0.001, len(held_out))
