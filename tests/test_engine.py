@@ -1,0 +1,120 @@
+"""Seeds, compilation and devices."""
+
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from small_fit import NETWORK, ROWS, TRUTH, X, Y, fit, healthy, rms
+
+from jaxbnn.engine import compiled, loop
+from jaxbnn.engine.devices import chain_mesh
+from jaxbnn.model import Data, Model
+from jaxbnn.priors import Relaxed
+from jaxbnn.samplers import NUTS, SGHMC, SGLD
+
+
+def test_the_same_seed_gives_the_same_draws_however_they_are_chunked(monkeypatch):
+    first = healthy()
+    monkeypatch.setattr(loop, "CHUNK_SECONDS", 0)
+    second = fit()
+    np.testing.assert_array_equal(first.theta, second.theta)
+    np.testing.assert_array_equal(first.noise, second.noise)
+
+
+def test_other_seeds_give_other_draws_without_compiling(caplog):
+    first = healthy()
+    with jax.log_compiles():
+        jax.jit(lambda: 0)()
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        second = fit(seed=2**32 - 1)
+    assert "Compiling" not in caplog.text
+    first_weights = np.concatenate([first.theta[:, 0, 0], second.theta[:, 0, 0]])
+    assert len(set(first_weights)) == 8
+
+
+def test_chains_need_not_divide_among_devices():
+    assert chain_mesh(3).size == 2
+    np.testing.assert_array_equal(fit(chains=3).theta, healthy().theta[:3])
+
+
+def test_vectorised_chains_match_chains_run_in_turn(monkeypatch):
+    # Rounding differs and chaos amplifies it, so only a short run can be compared draw by draw.
+    options = {"sampler": SGHMC(thin=5, start_steps=3), "warmup": 5, "draws": 2, "batch_size": 32}
+    in_turn = fit(**options)
+    monkeypatch.setattr(loop, "should_vectorise", lambda mesh: True)
+    vectorised = fit(**options)
+    np.testing.assert_allclose(vectorised.theta, in_turn.theta, atol=1e-3)
+    assert rms(np.diff(in_turn.theta, axis=1)) > 1e-2
+
+
+def test_one_chain_with_minibatches_and_clipping():
+    network = type(NETWORK)(2, depth=1, width=8, clip=1.0)
+    posterior = fit(network=network, chains=1, batch_size=32)
+    values = posterior.sample(X)
+    assert values.shape == (1, 200, ROWS)
+    assert np.isfinite(posterior.summary().rhat)
+    # The clip acts on the standardised target.
+    assert abs(values - Y.mean()).max() == pytest.approx(Y.std())
+    clipped = np.clip(TRUTH, Y.mean() - Y.std(), Y.mean() + Y.std())
+    assert rms(posterior.predict(X) - clipped) < 0.15
+
+
+@pytest.mark.parametrize("sampler", [SGHMC(), SGLD(), NUTS()], ids=lambda sampler: sampler.name)
+def test_every_step_lowers_for_accelerators(sampler):
+    model = Model(NETWORK, Relaxed(), ROWS, learns_noise=True)
+    program = sampler.program(model, ROWS if sampler == NUTS() else 32)
+    mesh = chain_mesh(4)
+    keys = loop.chain_keys(0, 4, mesh)
+    data = Data(jnp.asarray(X), jnp.asarray(Y), jnp.ones(()))
+    start = compiled.compile_start(program, mesh, True)
+    states, _ = jax.eval_shape(start, keys, data)
+    steps = dict.fromkeys(stage.step for stage in program.stages(100, 10))
+    assert len(steps) == 2  # Tuning and sampling.
+    calls = [(start, keys, data)] + [
+        (compiled.compile_chunk(program, step, mesh, True), keys, states, data, 1, 1)
+        for step in steps
+    ]
+    for function, *arguments in calls:
+        exported = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments)
+        assert exported.platforms == ("cuda", "tpu")
+        assert exported.nr_devices == 2
+        assert "callback" not in exported.mlir_module()
+
+
+FRESH_PROCESS = """
+import importlib, os, pkgutil, sys
+import jax
+before = dict(jax.config.values)
+import jaxbnn
+for module in pkgutil.walk_packages(jaxbnn.__path__, "jaxbnn."):
+    if module.name != "jaxbnn.__main__":
+        importlib.import_module(module.name)
+assert before.items() <= jax.config.values.items(), "importing changed a setting"
+assert not jax._src.xla_bridge.backends_are_initialized(), "importing initialised JAX"
+
+# Devices are settled before the first compilation, which is where this fit stops.
+def stop(program, mesh, vectorise):
+    cores = len(os.sched_getaffinity(0))
+    assert jax.device_count() == mesh.size == cores, (jax.devices(), mesh)
+    print("one device a core")
+    sys.exit()
+jaxbnn.engine.loop.compile_start = stop
+jaxbnn.fit([0, 1], [0, 1], chains=len(os.sched_getaffinity(0)))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="counts cores by affinity")
+def test_importing_leaves_jax_alone_and_the_first_fit_gets_every_core():
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("JAX_", "XLA_"))}
+    result = subprocess.run(
+        [sys.executable, "-c", FRESH_PROCESS],
+        env=environment | {"JAX_PLATFORMS": "cpu"},
+        capture_output=True,
+        text=True,
+    )
+    assert result.stdout == "one device a core\n", result.stderr

@@ -1,0 +1,95 @@
+"""Bad input is refused in plain words, and odd but valid input is fitted."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from small_fit import NOISE, ROWS, TRUTH, X, Y, faults, fit, healthy, rms
+
+import jaxbnn
+from jaxbnn.priors import Relaxed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"x": [[1, 2], [3, np.nan]], "y": [1, 2]}, "x has 1 NaN .* row 1, column 1.*Drop"),
+        ({"x": [1, 2], "y": [np.inf, 2]}, "y has 1 NaN or infinite .* row 0"),
+        ({"y": np.ma.masked_greater(Y, 6)}, "y has .* NaN"),
+        ({"x": pd.DataFrame({"a": [1, None], "b": [1, 2]}, dtype="Int64")}, "[Dd]rop"),
+        ({"y": Y[1:]}, "96 rows but y has 95"),
+        ({"x": [], "y": []}, "no rows"),
+        ({"x": X[:, :0]}, "at least one input"),
+        ({"x": X[None]}, r"shape \(rows,\) or \(rows, inputs\)"),
+        ({"y": X}, "one target at a time"),
+        ({"x": [[1, 2], [3]]}, "rectangular"),
+        ({"x": pd.DataFrame({"town": ["a", "b"]})}, "Encode text"),
+        ({"x": pd.date_range("2020", periods=ROWS)}, "dates"),
+        ({"y": Y + 1j}, "complex"),
+        ({"prior": "mixtur"}, "Unknown prior 'mixtur'. Did you mean 'mixture'"),
+        ({"sampler": "gibbs"}, "Unknown sampler 'gibbs'.*sghmc"),
+        ({"network": jaxbnn.Network(inputs=3)}, r"Use Network\(inputs=2"),
+        ({"noise": 0}, "noise must be a finite number above 0"),
+        ({"noise": np.nan}, "noise must be"),
+        ({"chains": 0}, "chains must be a whole number of at least 1"),
+        ({"draws": 2.5}, "draws must be"),
+        ({"warmup": -1}, "warmup must be"),
+        ({"batch_size": True}, "batch_size must be"),
+        ({"seed": 2**32}, "seed must be"),
+        ({"sampler": "nuts", "batch_size": 8}, "nuts reads all 96 rows"),
+    ],
+)
+def test_mistakes_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        fit(**arguments)
+
+
+def test_pandas_input_in_any_row_order():
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y}).sample(frac=1, random_state=0)
+    posterior = fit(table[["a", "b"]], table["y"])
+    np.testing.assert_allclose(
+        posterior.predict(table[["a", "b"]]), healthy().predict(X)[table.index], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("unit", "origin"), [(1e200, 0), (1e-200, 0), (1, 1e9)])
+def test_units_do_not_matter(unit, origin):
+    x = unit * X + origin
+    posterior = fit(x, unit * Y + origin)
+    assert rms((posterior.predict(x) - origin) / unit - healthy().predict(X)) < NOISE / 10
+    assert posterior.summary().noise / unit == pytest.approx(healthy().summary().noise, rel=0.05)
+
+
+def test_a_constant_column_is_ignored():
+    x = np.column_stack([X[:, 0], np.full(ROWS, 0.1)])
+    posterior = fit(x)
+    assert faults(posterior) == []
+    assert rms(posterior.predict(x) - TRUTH) < NOISE / 2
+    np.testing.assert_array_equal(posterior.predict(X), posterior.predict(x))
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, -3e8])
+def test_a_constant_target_is_predicted(value):
+    posterior = fit(y=np.full(ROWS, value))
+    for found in (posterior.predict(X), *posterior.interval(X, of="y")):
+        np.testing.assert_allclose(found, value, rtol=1e-6, atol=1e-6)
+
+
+def test_noiseless_data_are_interpolated():
+    posterior = fit(y=TRUTH)
+    assert faults(posterior) == []
+    assert rms(posterior.predict(X) - TRUTH) < 0.005
+    assert 1e-3 * TRUTH.std() < posterior.summary().noise < 0.01
+
+
+def test_one_row_leaves_wide_intervals():
+    posterior = fit([[1.0, 2.0]], [30.0])
+    (low,), (high,) = posterior.interval([[1.0, 2.0]], of="y")
+    assert low < 20 and high > 40
+    assert posterior.predict([[1.0, 2.0]]) == pytest.approx(30, rel=0.2)
+
+
+def test_the_papers_spike_is_sampled_with_a_warning():
+    posterior = fit(prior=Relaxed.from_paper(jaxbnn.theory.sizes(1000, 1.5, 1)), noise=NOISE)
+    assert any("No weight crossed" in text for text in posterior.summary().warnings)
+    assert rms(posterior.predict(X) - TRUTH) < NOISE
+    assert (posterior.noise == NOISE).all()
