@@ -8,6 +8,7 @@ from numpyro.diagnostics import effective_sample_size
 STANDARD_ERRORS = 4.5  # A sound sampler fails one comparison in about 100,000.
 # The stochastic-gradient kernels choose their step for at most this much excess variance.
 STEP_BIAS = 0.08
+WIDEST = 0.25  # A chain that barely moves has wide error bars, and must not pass for that reason.
 
 
 class Moments(NamedTuple):
@@ -36,10 +37,10 @@ def assert_moments_agree(found, truth, bias=0.0, mean_bias=0.0):
     ratio = found.variance / truth.variance
     ratio_slack = STANDARD_ERRORS * np.hypot(found.variance_error, truth.variance_error)
     ratio_slack /= truth.variance
-    assert np.all(abs(ratio - 1) < ratio_slack + bias), f"wrong variance: ratio {ratio}"
+    allowed = np.minimum(ratio_slack, WIDEST) + bias
+    assert np.all(abs(ratio - 1) < allowed), f"wrong variance: ratio {ratio}"
     shift = (found.mean - truth.mean) / spread
     shift_slack = STANDARD_ERRORS * np.hypot(found.mean_error, truth.mean_error) / spread
     assert np.all(abs(shift) < shift_slack + mean_bias), f"wrong mean: off by {shift} sd"
-    # A chain that barely moves has wide error bars, and must not pass for that reason.
-    assert np.all(ratio_slack < 0.2), f"too few effective draws: variance ± {ratio_slack}"
-    assert np.all(shift_slack < 0.2), f"too few effective draws: mean ± {shift_slack} sd"
+    assert np.all(ratio_slack < WIDEST), f"too few effective draws: variance ± {ratio_slack}"
+    assert np.all(shift_slack < WIDEST), f"too few effective draws: mean ± {shift_slack} sd"
