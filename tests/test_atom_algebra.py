@@ -1,0 +1,166 @@
+"""Gram matrices and the marginal likelihood, against plain NumPy."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+from threadpoolctl import threadpool_limits
+
+from jaxbnn.atoms import marginal, ramps
+from jaxbnn.atoms.design import RowDesign
+from jaxbnn.atoms.model import AtomData, AtomModel, Position
+from jaxbnn.atoms.ramps import CENTRE, WIDTH
+from jaxbnn.kernels import atoms as kernel
+from jaxbnn.kernels.atom_proposals import Dice
+from jaxbnn.priors import Atoms
+
+PRIOR = Atoms(3.0, 0.3, smallest_scale=0.1, largest_scale=3.0, width_bands=3, scale_bands=2)
+ROWS, SLOTS = 32768, 16
+INPUTS = {
+    "even": lambda rng, shape: rng.uniform(-1, 1, shape),
+    "ties": lambda rng, shape: rng.integers(0, 11, shape) / 10,
+    "skewed": lambda rng, shape: rng.lognormal(0, 2, shape),
+    "far from zero": lambda rng, shape: 1000 + rng.uniform(size=shape),
+    "constant column": lambda rng, shape: np.where(np.arange(shape[1]), rng.normal(size=shape), 3),
+}
+
+init = jax.jit(kernel.init, static_argnums=0)
+place = jax.jit(jax.vmap(ramps.place, (0, None)))
+
+
+@pytest.fixture(autouse=True)
+def float64():
+    with jax.enable_x64(True), threadpool_limits(1, "blas"):  # As the engine runs it.
+        yield
+
+
+def features(position, data, x):
+    """The (rows, slots + 1) values of the ramps and the constant."""
+    inputs, slopes, low, high = map(np.asarray, place(position.marks, data.quantiles))
+    values = np.clip(((x[:, inputs] * slopes).sum(axis=-1) - low) / (high - low), 0, 1)
+    return np.column_stack([values * np.asarray(position.active), np.ones(len(x))])
+
+
+def gram_of(position, data):
+    return np.asarray(init(AtomModel(PRIOR, ROWS, False), position, data, 0.0).gram)
+
+
+def awkward_atoms(rng, inputs):
+    marks = rng.uniform(size=(SLOTS, ramps.mark_count(inputs)))
+    marks[:5, WIDTH] = 0  # The narrowest: at both ends of the data, and overlapping on a tie.
+    marks[:5, CENTRE] = 0, 1 - 1e-12, 0.7, 0.7 + 1e-6, 0.7
+    marks[5, WIDTH] = 1 - 1e-12  # Overhangs the data.
+    marks[6] = marks[7]
+    return Position(marks, np.arange(SLOTS) != 8, 0.0)
+
+
+@pytest.mark.parametrize("design", ["sorted", "rows", "three inputs"])
+@pytest.mark.parametrize("name", INPUTS)
+def test_gram_matrix_is_that_of_the_features(name, design):
+    rng = np.random.default_rng(0)
+    x = INPUTS[name](rng, (ROWS, 3 if design == "three inputs" else 1))
+    y = rng.normal(size=ROWS)
+    data, position = AtomData.of(x, y, 1.0), awkward_atoms(rng, x.shape[1])
+    if design == "rows":
+        data = data._replace(design=RowDesign.of(x, y))
+    columns = np.column_stack([features(position, data, x), y])
+    # Running sums of x² lose ten digits for each row that lies on a narrowest ramp.
+    on_ramps = ((columns > 0) & (columns < 1))[:, :5].sum(axis=0).max()
+    slack = 1e-5 * (1 + on_ramps) if design == "sorted" else 1e-6
+    np.testing.assert_allclose(gram_of(position, data), columns.T @ columns, rtol=0, atol=slack)
+
+
+@pytest.mark.parametrize("inputs", [1, 3])
+@pytest.mark.parametrize("name", INPUTS)
+def test_ramps_stay_wide_enough_for_float32(name, inputs):
+    rng = np.random.default_rng(1)
+    x = INPUTS[name](rng, (ROWS, inputs))
+    marks = rng.uniform(size=(SLOTS, ramps.mark_count(inputs)))
+    marks[:, WIDTH] = 0
+    placed = place(marks, ramps.Quantiles.of(x))
+    spacing = np.spacing(np.maximum(abs(placed.low), abs(placed.high)).astype(np.float32))
+    assert np.all(placed.high - placed.low > 90 * spacing)
+
+
+@pytest.mark.parametrize("inputs", [1, 3])
+def test_updated_gram_matrix_equals_a_fresh_one(inputs):
+    rng, rows = np.random.default_rng(2), 60
+    x = rng.exponential(size=(rows, inputs)).round(1)
+    y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=rows)
+    model, data = AtomModel(PRIOR, rows, learns_noise=True), AtomData.of(x, y, 1.0)
+    moves, zero = kernel.moves_for(model, inputs), jnp.zeros(())
+    marks = jnp.zeros((2 * SLOTS, ramps.mark_count(inputs)))
+
+    def advance(state, dice):
+        state, info = kernel.step(model, moves, dice, state, data, zero)
+        # After every step, because a later move would overwrite a stale row.
+        fresh = kernel.init(model, state.position, data, zero)
+        errors = abs(state.gram - fresh.gram).max(), abs(state.log_density - fresh.log_density)
+        return state, (info, jnp.stack(errors))
+
+    @jax.jit
+    def run(key):
+        state = kernel.init(model, Position(marks, jnp.zeros(len(marks), bool), zero), data, zero)
+        return jax.lax.scan(advance, state, Dice.roll(key, 2000, marks.shape[1]))
+
+    state, (info, errors) = jax.tree.map(np.asarray, run(jax.random.key(0)))
+    assert set(info.move[info.is_accepted]) == set(range(len(moves)))
+    assert errors.max() < 1e-7
+    columns = np.column_stack([features(state.position, data, x), y])
+    np.testing.assert_allclose(state.gram, columns.T @ columns, atol=1e-7)
+
+
+def log_marginal_by_qr(columns, y, scales, noise):
+    """Ridge regression as least squares, which never squares the condition number."""
+    stacked = np.block(
+        [[columns * scales / noise, y[:, None] / noise], [np.eye(len(scales), len(scales) + 1)]]
+    )
+    pivots = abs(np.diag(np.linalg.qr(stacked, mode="r")))
+    constant = len(y) * np.log(noise * np.sqrt(2 * np.pi))
+    return -np.log(pivots[:-1]).sum() - pivots[-1] ** 2 / 2 - constant
+
+
+def test_marginal_likelihood_is_the_normal_density_of_y():
+    rng = np.random.default_rng(3)
+    columns, y, scales = rng.uniform(size=(9, 5)), rng.normal(size=9), rng.uniform(0.1, 3, 5)
+    columns[:, 2] = 0  # An empty slot.
+    covariance = (columns * scales**2) @ columns.T + 0.4**2 * np.eye(9)
+    truth = stats.multivariate_normal(cov=covariance).logpdf(y)
+    bordered = np.column_stack([columns, y])
+    found = marginal.log_marginal(bordered.T @ bordered, np.log(scales), 0.4, 9)
+    assert found == pytest.approx(truth, abs=1e-10)
+    assert log_marginal_by_qr(columns, y, scales, 0.4) == pytest.approx(truth, abs=1e-10)
+
+
+def test_an_indefinite_gram_matrix_has_no_likelihood():
+    gram = jnp.array([[1.0, 5], [5, 1]])
+    assert marginal.log_marginal(gram, jnp.zeros(1), 0.1, 1) == -np.inf
+
+
+def collinear_errors(noise, seed):
+    """Errors in float64 and float32, with pairs of ramps that differ by about one row."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1.7, 1.7, (ROWS, 1))
+    marks = rng.uniform(size=(SLOTS // 2, 3)).repeat(2, axis=0)
+    marks[1::2, CENTRE] += 1 / ROWS
+    position = Position(marks, np.ones(SLOTS, bool), 0.0)
+    log_scales = np.asarray(AtomModel(PRIOR, ROWS, False).log_scales(position))
+    columns = features(position, AtomData.of(x, x[:, 0], noise), x)
+    f = columns @ rng.normal(0, np.exp(log_scales))
+    y = rng.normal((f - f.mean()) / f.std(), noise)
+    gram = gram_of(position, AtomData.of(x, y, noise))
+    truth = log_marginal_by_qr(columns, y, np.exp(log_scales), noise)
+    double = marginal.log_marginal(gram, log_scales, noise, ROWS)
+    # The best case for float32: only the finished Gram matrix is rounded.
+    with jax.enable_x64(False):
+        single = marginal.log_marginal(jnp.asarray(gram), jnp.asarray(log_scales), noise, ROWS)
+    assert single.dtype == np.float32
+    return abs(float(double) - truth), abs(float(single) - truth)
+
+
+@pytest.mark.parametrize(("noise", "slack"), [(0.1, 1e-4), (0.01, 1e-2)])
+def test_nearly_collinear_atoms_need_float64(noise, slack):
+    double, single = np.transpose([collinear_errors(noise, seed) for seed in range(5)])
+    assert double.max() < slack
+    assert single.max() > 0.1  # A tenth of an acceptance probability.
