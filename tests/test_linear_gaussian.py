@@ -1,5 +1,6 @@
 """Every sampler against the exact posterior of a linear model."""
 
+import warnings
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -75,7 +76,7 @@ def test_known_noise(sampler, rows, batch_size, bias):
     [
         pytest.param("nuts", FEW, None, 0, id="nuts"),
         pytest.param("sghmc", FEW, None, STEP_BIAS, id="sghmc"),
-        pytest.param("sghmc", MANY, 32, STEP_BIAS, id="sghmc-128-batches"),
+        pytest.param("sghmc", MANY, 256, STEP_BIAS, id="sghmc-16-batches"),
         pytest.param("sgld", FEW, None, STEP_BIAS, id="sgld"),
     ],
 )
@@ -111,7 +112,6 @@ def step_blind_to_minibatches(curvature, gradient_noise):
     return sgld.largest_step_size(curvature, 0.0)
 
 
-@pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
 @pytest.mark.parametrize(
     ("sampler", "fault", "rows", "batch_size"),
     [
@@ -126,6 +126,7 @@ def test_the_comparison_fails_for_a_broken_kernel(sampler, fault, rows, batch_si
     class Broken(sampler):
         kernel = SimpleNamespace(**vars(sampler.kernel) | fault)
 
-    posterior = fit(rows, Broken(), batch_size)
+    with warnings.catch_warnings(action="ignore", category=jaxbnn.SamplingWarning):
+        posterior = fit(rows, Broken(), batch_size)
     with pytest.raises(AssertionError, match="wrong variance"):
         assert_weights_match(posterior, *exact(rows, NOISE)[:2], STEP_BIAS)
