@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 CENTRE, WIDTH, SCALE, INPUT = range(4)
 MOST_TILTS = 2
 WIDEST = 2.0  # In quantiles: from any centre, a ramp can span all the data.
-NARROWEST_IN_GAPS = 0.3
+NARROWEST_IN_GAPS = 0.03
 NARROWEST_IN_FLOAT32 = 100 * float(np.finfo(np.float32).eps)
 
 
@@ -87,7 +87,10 @@ def place(marks: Array, quantiles: Quantiles) -> Ramp:
         offset = tilt @ quantiles.at(others, pivot)
     shares = marks[CENTRE] + jnp.array([-0.5, 0.5]) * width_from_mark(marks[WIDTH], rows)
     low, high = quantiles.at(inputs[0], shares) + offset
-    magnitude = jnp.abs(slopes) @ quantiles.magnitude(inputs)
+    # Spacings are those where the ramp lies, so that one far input does not blunt every ramp.
+    largest = jnp.abs(slopes) * quantiles.magnitude(inputs)
+    magnitude = jnp.maximum(jnp.abs(low), jnp.abs(high)) + largest[1:].sum()
+    magnitude = jnp.maximum(magnitude, 1e-3 * largest[0])  # Keeps running sums accurate near 0.
     narrowest = NARROWEST_IN_FLOAT32 * jnp.where(magnitude > 0, magnitude, 1)
     widening = jnp.maximum(narrowest - (high - low), 0) / 2
     return Ramp(inputs, slopes, low - widening, high + widening)

@@ -42,7 +42,7 @@ class Atoms(Prior):
     persistence: float = 0.8
     smallest_scale: float = 0.05
     largest_scale: float = 3.0
-    width_bands: int = 6
+    width_bands: int = 8
     scale_bands: int = 3
 
     name = "atoms"

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn import likelihood
 from jaxbnn.atoms import marginal, ramps
 from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position
 from jaxbnn.checks import whole_number
@@ -105,11 +106,7 @@ class AtomProgram(Program):
         model = self.model
         dice_key, weights_key = jax.random.split(rng_key)
         moves = kernel.moves_for(model, len(data.quantiles.values))
-        left = jnp.maximum(chain.heat - chain.cooling, 0)
-        mean, mean_square = data.border[1] / model.rows
-        # From a blur that leaves the data worth a few rows, down to a small share of y's spread.
-        blur = LAST_BLUR * (math.sqrt(model.rows / FIRST_WORTH) / LAST_BLUR) ** left
-        blur *= (left > 0) * jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
+        chain, blur = self._cool(chain, data)
         state, info = jax.lax.scan(
             lambda state, dice: kernel.step(model, moves, dice, state, data, blur),
             kernel.init(model, chain.position, data, blur),
@@ -128,14 +125,14 @@ class AtomProgram(Program):
             accepted = jnp.sum(info.is_accepted & (info.move == index))
             statistics[f"{move.__name__}_acceptance"] = accepted / expected_tries
         # A crowd of atoms while cooling passes, and would only slow the rest of the run.
-        was_full = chain.was_full | (info.is_full.any() & (left == 0))
+        was_full = chain.was_full | (info.is_full.any() & (chain.heat == 0))
         record = Record(
             self._parameters(position, weights, data),
             noise,
             residual @ state.gram @ residual / model.rows,
             statistics,
         )
-        return Chain(position, left, chain.cooling, was_full), record
+        return chain._replace(position=position, was_full=was_full), record
 
     def is_outgrown(self, states: Chain) -> bool:
         return bool(states.was_full.any())
@@ -153,6 +150,25 @@ class AtomProgram(Program):
             active=jnp.pad(states.position.active, ((0, 0), extra)),
         )
         return states._replace(position=position)
+
+    def _cool(self, chain: Chain, data: AtomData) -> tuple[Chain, Array]:
+        """Lower the heat by one move, and return the blur that goes with it."""
+        heat = jnp.maximum(chain.heat - chain.cooling, 0)
+        mean, mean_square = data.border[1] / self.model.rows
+        last_blur = LAST_BLUR * jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
+        # At full heat the data are worth a few rows.
+        blur = last_blur * (math.sqrt(self.model.rows / FIRST_WORTH) / LAST_BLUR) ** heat
+        position = chain.position
+        if self.model.learns_noise:
+            # The blur has stood in for part of the noise, which must now take that part over.
+            noise = jnp.hypot(self.model.noise(position, data), last_blur)
+            log_noise = jnp.where(
+                (chain.heat > 0) & (heat == 0),
+                likelihood.log_from_noise(noise, data.noise_scale),
+                position.log_noise,
+            )
+            position = position._replace(log_noise=log_noise)
+        return chain._replace(position=position, heat=heat), jnp.where(heat > 0, blur, 0)
 
     def _parameters(self, position: Position, weights: Array, data: AtomData) -> Any:
         placed = jax.vmap(ramps.place, (0, None))(position.marks, data.quantiles)

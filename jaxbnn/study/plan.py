@@ -52,7 +52,7 @@ def _count(name: str, value: int) -> int:
 
 DEFAULT = Plan(
     functions=("cantor", "inverse_log", "blocks", "heavisine"),
-    priors=("mixture",),
+    priors=("atoms", "mixture"),
     samplers=("auto",),
     sizes=(128, 512, 2048, 8192, 32768),
     seeds=5,
