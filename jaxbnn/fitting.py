@@ -1,5 +1,6 @@
 """The front door: from arrays to a posterior."""
 
+import math
 import sys
 import warnings
 from typing import Any
@@ -126,6 +127,7 @@ def _posterior(run: Run, data: Data, scaling: Scaling, settings: Settings, seed:
             None if temperature is None else np.asarray(temperature[chain]),
             float(run.start.squared_error[chain]),
             settings.rows,
+            settings.network.size if settings.network else math.inf,
         )
         for chain in range(settings.chains)
     ]

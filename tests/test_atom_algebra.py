@@ -164,3 +164,10 @@ def test_nearly_collinear_atoms_need_float64(noise, slack):
     double, single = np.transpose([collinear_errors(noise, seed) for seed in range(5)])
     assert double.max() < slack
     assert single.max() > 0.1  # A tenth of an acceptance probability.
+
+
+def test_one_far_input_does_not_blunt_the_other_ramps():
+    x = np.append(np.random.default_rng(0).uniform(size=ROWS - 1), 1e5)
+    x = (x - x.mean()) / x.std()
+    ramp = ramps.place(jnp.array([0.5, 0.0, 0.5]), ramps.Quantiles.of(x[:, None]))
+    assert np.mean((ramp.low < x) & (x < ramp.high)) < 0.005

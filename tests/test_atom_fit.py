@@ -192,3 +192,18 @@ def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
         exported = jax.export.export(chunk, platforms=[platform])(keys, states, data, 1, 1)
     assert exported.platforms == (platform,)
     assert "lapack" not in exported.mlir_module()
+
+
+def test_a_learned_noise_takes_over_from_the_blur():
+    program = ReversibleJump().program(AtomModel(PRIOR, ROWS, learns_noise=True), ROWS)
+    x, y = jumps(1)
+    with jax.enable_x64(True):
+        data = AtomData.of(x, y, y.std())
+        chain, _ = program.start(jax.random.key(0), data)
+        # The last blurred move, with a noise that the blur has let sink to its floor.
+        sunk = chain.position._replace(log_noise=chain.position.log_noise - 20)
+        chain = chain._replace(position=sunk, heat=chain.heat + 0.1, cooling=chain.cooling + 0.2)
+        chain, blur = program._cool(chain, data)
+        noise = float(program.model.noise(chain.position, data))
+    assert blur == 0
+    assert noise == pytest.approx(reversible_jump.LAST_BLUR * y.std(), rel=1e-3)

@@ -93,3 +93,9 @@ def test_the_papers_spike_is_sampled_with_a_warning():
     assert any("No weight crossed" in text for text in posterior.summary().warnings)
     assert rms(posterior.predict(X) - TRUTH) < NOISE
     assert (posterior.noise == NOISE).all()
+
+
+def test_nuts_warns_of_a_spike_that_it_cannot_enter():
+    prior, sampler = jaxbnn.priors.Mixture(log_spike_scale=-650), jaxbnn.samplers.NUTS(0.8, 3)
+    posterior = fit(prior=prior, sampler=sampler, noise=NOISE, warmup=20, draws=8)
+    assert any("No weight crossed" in text for text in posterior.summary().warnings)

@@ -44,14 +44,6 @@ class NUTS(Sampler):
         doublings = whole_number("max_doublings", self.max_doublings, 1, 20)
         object.__setattr__(self, "max_doublings", doublings)
 
-    def batch_size(self, rows: int, requested: int | None) -> int:
-        if requested is not None and requested < rows:
-            raise ValueError(
-                f"nuts reads all {rows} rows at every step, so batch_size={requested} cannot "
-                "apply. Leave batch_size out, or use sampler='sghmc'."
-            )
-        return rows
-
     def program(self, model: Model, batch_size: int) -> Program:
         return NutsProgram(self, model)
 
@@ -119,6 +111,12 @@ class NutsProgram(Program):
             "divergences": info.is_divergent,
             "gradients": info.num_integration_steps,
         }
+        if self.model.prior.has_spike:
+            before, after = (
+                self.model.prior.slab_log_odds(self.model.theta(end)) > 0
+                for end in (self._position(chain.state.position), position)
+            )
+            statistics["mask_turnover"] = jnp.mean(before != after)
         return chain._replace(state=state), Record(
             self.model.theta(position),
             self.model.noise(position, data),

@@ -42,7 +42,7 @@ def warm_start(rng_key: Array, model: Model, data: Data, steps: int) -> tuple[Ar
     )
     log_noise = likelihood.log_from_noise(jnp.sqrt(error), data.noise_scale)
     position = model.join(model.theta(position), log_noise)
-    luck = len(held_out) / stats.chi2.ppf(0.001, len(held_out))
+    luck = len(held_out) / stats.chi2.ppf(0.02, len(held_out))
     return position, luck * model.noise(position, data) ** 2
 
 

@@ -1,0 +1,23 @@
+"""Files written by earlier releases keep opening. Add files here; never rewrite one."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import jaxbnn
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.mark.parametrize("name", ["posterior-1-mixture", "posterior-1-atoms"])
+def test_a_stored_posterior_answers_as_it_did_when_saved(name):
+    expected = json.loads((STORED / f"{name}.json").read_text())
+    posterior = jaxbnn.load(STORED / f"{name}.safetensors")
+    x = expected["x"]
+    assert posterior.predict(x) == pytest.approx(expected["mean"], rel=1e-5)
+    assert posterior.interval(x, of="y")[1] == pytest.approx(expected["high"], rel=1e-5)
+    assert posterior.sample_start(x)[0] == pytest.approx(expected["start"], rel=1e-5)
+    assert list(posterior.theta.shape) == expected["theta_shape"]
+    assert posterior.summary().rhat == expected["rhat"]
+    assert posterior.settings["prior"]["name"] == name.split("-")[-1]
