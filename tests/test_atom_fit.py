@@ -205,5 +205,5 @@ def test_a_learned_noise_takes_over_from_the_blur():
         chain = chain._replace(position=sunk, heat=chain.heat + 0.1, cooling=chain.cooling + 0.2)
         chain, blur = program._cool(chain, data)
         noise = float(program.model.noise(chain.position, data))
-    assert blur == 0
+    assert float(blur) == 0
     assert noise == pytest.approx(reversible_jump.LAST_BLUR * y.std(), rel=1e-3)

@@ -60,4 +60,7 @@ DEFAULT = Plan(
     draws=200,
     warmup=None,
 )
-QUICK = replace(DEFAULT, sizes=(128, 512, 2048), seeds=2, draws=50, warmup=2000)
+# One prior, because most of a short sweep is spent compiling for each prior and size.
+QUICK = replace(
+    DEFAULT, priors=("mixture",), sizes=(128, 512, 2048), seeds=2, draws=50, warmup=2000
+)
