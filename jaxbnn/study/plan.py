@@ -57,10 +57,10 @@ DEFAULT = Plan(
     sizes=(128, 512, 2048, 8192, 32768),
     seeds=5,
     chains=4,
-    draws=200,
+    draws=100,
     warmup=None,
 )
 # One prior, because most of a short sweep is spent compiling for each prior and size.
 QUICK = replace(
-    DEFAULT, priors=("mixture",), sizes=(128, 512, 2048), seeds=2, draws=50, warmup=2000
+    DEFAULT, priors=("mixture",), sizes=(128, 512, 2048), seeds=2, draws=50, warmup=4000
 )
