@@ -2,7 +2,7 @@
 
 `gram` holds the inner products of the features and, in its last row and column, of y. Nearly
 equal ramps differ in a few rows out of many, and float32 loses that difference: at 32768 rows
-it errs by whole units of log-likelihood. Callers therefore work in float64.
+it can err by a unit of log-likelihood, or fail outright. Callers therefore work in float64.
 """
 
 import math
