@@ -64,7 +64,8 @@ class Summary:
             "noise": f"{self.noise:.4g}",
             **{name.replace("_", " "): f"{value:.3g}" for name, value in self.statistics.items()},
         }
-        lines = [f"{name:<20}{value}" for name, value in rows.items()]
+        width = max(map(len, rows)) + 2
+        lines = [f"{name:<{width}}{value}" for name, value in rows.items()]
         return "\n".join(
             lines + ([f"Warning: {text}" for text in self.warnings] or ["No warnings."])
         )
