@@ -30,7 +30,7 @@ class Settings:
     def program(self) -> Program:
         model: Model | AtomModel
         if isinstance(self.prior, priors.Atoms):
-            model = AtomModel(self.prior, self.rows, learns_noise=self.noise is None)
+            model = AtomModel(self.prior, learns_noise=self.noise is None)
         else:
             assert isinstance(self.prior, WeightPrior) and self.network is not None
             model = Model(self.network, self.prior, self.rows, learns_noise=self.noise is None)

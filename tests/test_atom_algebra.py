@@ -43,7 +43,7 @@ def features(position, data, x):
 
 
 def gram_of(position, data):
-    return np.asarray(init(AtomModel(PRIOR, ROWS, False), position, data, 0.0).gram)
+    return np.asarray(init(AtomModel(PRIOR, False), position, data, 0.0).gram)
 
 
 def awkward_atoms(rng, inputs):
@@ -88,7 +88,7 @@ def test_updated_gram_matrix_equals_a_fresh_one(inputs):
     rng, rows = np.random.default_rng(2), 60
     x = rng.exponential(size=(rows, inputs)).round(1)
     y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=rows)
-    model, data = AtomModel(PRIOR, rows, learns_noise=True), AtomData.of(x, y, 1.0)
+    model, data = AtomModel(PRIOR, learns_noise=True), AtomData.of(x, y, 1.0)
     moves, zero = kernel.moves_for(model, inputs), jnp.zeros(())
     marks = jnp.zeros((2 * SLOTS, ramps.mark_count(inputs)))
 
@@ -109,6 +109,15 @@ def test_updated_gram_matrix_equals_a_fresh_one(inputs):
     assert errors.max() < 1e-7
     columns = np.column_stack([features(state.position, data, x), y])
     np.testing.assert_allclose(state.gram, columns.T @ columns, atol=1e-7)
+
+
+def test_padding_changes_nothing():
+    rng = np.random.default_rng(4)
+    x, y = rng.normal(size=(50, 1)).round(1), rng.normal(size=50)
+    arguments = AtomModel(PRIOR, learns_noise=False), awkward_atoms(rng, 1)
+    plain, padded = (init(*arguments, AtomData.of(x, y, 1.0, n), 0.0) for n in (0, ROWS - 50))
+    np.testing.assert_allclose(padded.gram, plain.gram, rtol=1e-12)
+    np.testing.assert_allclose(padded.log_density, plain.log_density, rtol=1e-12)
 
 
 def log_marginal_by_qr(columns, y, scales, noise):
@@ -145,7 +154,7 @@ def collinear_errors(noise, seed):
     marks = rng.uniform(size=(SLOTS // 2, 3)).repeat(2, axis=0)
     marks[1::2, CENTRE] += 1 / ROWS
     position = Position(marks, np.ones(SLOTS, bool), 0.0)
-    log_scales = np.asarray(AtomModel(PRIOR, ROWS, False).log_scales(position))
+    log_scales = np.asarray(AtomModel(PRIOR, False).log_scales(position))
     columns = features(position, AtomData.of(x, x[:, 0], noise), x)
     f = columns @ rng.normal(0, np.exp(log_scales))
     y = rng.normal((f - f.mean()) / f.std(), noise)

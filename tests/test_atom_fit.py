@@ -90,6 +90,16 @@ def test_save_and_load(posterior, tmp_path):
     assert loaded.summary() == posterior.summary()
 
 
+def test_another_number_of_rows_compiles_no_sampler_code(caplog):
+    x, y = jumps(1)
+    fit(x, y, draws=4, warmup=200)
+    with jax.log_compiles():
+        fit(x.repeat(11, axis=0), y.repeat(11), draws=4, warmup=200)
+        jax.jit(lambda: 0)()  # Shows that compilations are seen.
+    compiled = [text for text in caplog.messages if text.startswith("Compiling")]
+    assert len(compiled) == 1, compiled
+
+
 def test_growing_capacity_does_not_change_the_chain():
     # Without warm-up the chains grow between kept draws, which must then be joined.
     x, y = jumps(1)
@@ -183,7 +193,7 @@ def test_options_that_do_not_apply_are_refused(options, message):
 @pytest.mark.parametrize("inputs", [1, 3])
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
-    model, mesh = AtomModel(PRIOR, ROWS, learns_noise=True), chain_mesh(4)
+    model, mesh = AtomModel(PRIOR, learns_noise=True), chain_mesh(4)
     program = ReversibleJump(thin=8, capacity=8).program(model, ROWS)
     with jax.enable_x64(True):
         keys, data = chain_keys(0, 4, mesh), AtomData.of(*jumps(inputs), 1.0)
@@ -195,7 +205,7 @@ def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
 
 
 def test_a_learned_noise_takes_over_from_the_blur():
-    program = ReversibleJump().program(AtomModel(PRIOR, ROWS, learns_noise=True), ROWS)
+    program = ReversibleJump().program(AtomModel(PRIOR, learns_noise=True), ROWS)
     x, y = jumps(1)
     with jax.enable_x64(True):
         data = AtomData.of(x, y, y.std())

@@ -111,42 +111,42 @@ def assert_follows_prior(position):
 
 
 def without(term, move, reverse):
-    """A move and its reverse that both forget `term(model, larger set, the move's slots)`."""
+    """A move and its reverse that both forget `term(space, larger set, the move's slots)`."""
 
-    def forward(model, position, dice):
-        proposal = move(model, position, dice)
-        lost = term(model, proposal.apply(position), *proposal.slots)
+    def forward(space, position, dice):
+        proposal = move(space, position, dice)
+        lost = term(space, proposal.apply(position), *proposal.slots)
         return proposal._replace(log_ratio=proposal.log_ratio - lost)
 
-    def backward(model, position, dice):
-        proposal = reverse(model, position, dice)
-        lost = term(model, position, *proposal.slots)
+    def backward(space, position, dice):
+        proposal = reverse(space, position, dice)
+        lost = term(space, position, *proposal.slots)
         return proposal._replace(log_ratio=proposal.log_ratio + lost)
 
     return forward, backward
 
 
-def log_jacobian(model, position, left, right):
+def log_jacobian(space, position, left, right):
     marks = position.marks[jnp.stack([left, right])]
-    widths = ramps.width_from_mark(marks[:, WIDTH], model.rows)
+    widths = ramps.width_from_mark(marks[:, WIDTH], space.rows)
     whole = marks[1, CENTRE] - marks[0, CENTRE] + widths.sum() / 2
-    return jnp.log(whole**3 / widths.prod() / ramps.log_width_span(model.rows))
+    return jnp.log(whole**3 / widths.prod() / ramps.log_width_span(space.rows))
 
 
-def log_count_ratio(model, position, left, right):
+def log_count_ratio(space, position, left, right):
     return jnp.log(1 - 1 / position.active.sum())
 
 
-def log_inverse_birth_density(model, position, slot, _):
+def log_inverse_birth_density(space, position, slot, _):
     kinds = PRIOR.kind(position.marks)
     relatives = jnp.sum(position.active & (kinds == kinds[slot])) - 1
     density = PRIOR.concentration + PRIOR.kinds * relatives
     return jnp.log((PRIOR.concentration + position.active.sum() - 1) / density)
 
 
-def stretch_without_its_reverse(model, position, dice):
+def stretch_without_its_reverse(space, position, dice):
     """Widens about the low end but narrows about the centre."""
-    return proposals.stretch(model, position, dice._replace(second=0.5 + 0.4 * (dice.normal > 0)))
+    return proposals.stretch(space, position, dice._replace(second=0.5 + 0.4 * (dice.normal > 0)))
 
 
 SOUND = {
@@ -167,7 +167,7 @@ def compiled_chains(inputs):
     """One program holds every move, and the dice say which are tried: compiling is slow."""
     groups = SOUND | BROKEN if inputs == 1 else SOUND
     moves = {move: 1.0 for group in groups.values() for move in group}
-    model = AtomModel(PRIOR, ROWS, learns_noise=False)
+    model = AtomModel(PRIOR, learns_noise=False)
     data, blur = AtomData.of(skewed_inputs(inputs), np.ones(ROWS), 1e6), jnp.zeros(())
 
     def chain(arguments):
@@ -239,7 +239,7 @@ def test_a_full_set_is_reported_and_never_overwritten():
 @pytest.mark.parametrize("inputs", [1, 3])
 @pytest.mark.parametrize("learns_noise", [False, True])
 def test_a_move_and_its_reverse_have_equal_shares(inputs, learns_noise):
-    shares = kernel.moves_for(AtomModel(PRIOR, ROWS, learns_noise), inputs)
+    shares = kernel.moves_for(AtomModel(PRIOR, learns_noise), inputs)
     assert shares[proposals.birth] == shares[proposals.death] > 0
     assert shares[proposals.split] == shares[proposals.merge] > 0
     assert (proposals.change_noise in shares) == learns_noise
@@ -247,13 +247,13 @@ def test_a_move_and_its_reverse_have_equal_shares(inputs, learns_noise):
 
 def test_split_ratio_has_the_jacobian_of_its_map():
     """Sampling cannot see an error of a few per cent, and differentiation can."""
-    model, slots = AtomModel(PRIOR, ROWS, learns_noise=False), jnp.arange(4)
+    space, slots = proposals.Space(PRIOR, ROWS), jnp.arange(4)
     dice = jax.tree.map(lambda leaf: leaf[0], proposals.Dice.roll(jax.random.key(0), 1, 3))
 
     def split(free):
         position = Position(jnp.full((4, 3), 0.5).at[0, :2].set(free[:2]), slots == 0, 0.0)
-        proposal = proposals.split(model, position, dice._replace(first=free[2], second=free[3]))
-        merge = proposals.merge(model, proposal.apply(position), dice._replace(pick=0.1))
+        proposal = proposals.split(space, position, dice._replace(first=free[2], second=free[3]))
+        merge = proposals.merge(space, proposal.apply(position), dice._replace(pick=0.1))
         return proposal.marks[:, :2].ravel(), (proposal.log_ratio, merge)
 
     free = np.random.default_rng(0).uniform(0.2, 0.9, (50, 4))
@@ -310,7 +310,7 @@ def joint_experiment(inputs, noise_scale=0.7):
         lambda *leaves: np.stack(leaves),
         *(jax.tree.map(np.asarray, AtomData.of(x, own, noise_scale)) for own in y),
     )
-    model = AtomModel(PRIOR, ROWS, learns_noise=True)
+    model = AtomModel(PRIOR, learns_noise=True)
     program = ReversibleJump(thin=STEPS, capacity=SLOTS).program(model, ROWS)
 
     def move(key, position, data, is_hot):

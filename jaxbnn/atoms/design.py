@@ -6,6 +6,7 @@ with the constant and with y follow. All of this needs float64: see `marginal.py
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -46,15 +47,16 @@ class SortedDesign(NamedTuple):
     A footprint is the ramp's two ends, then the running sums over the rows before each.
     """
 
-    x: Array
-    sums: Array  # (rows + 1, 7)
+    x: Array  # Padded with infinities, which no ramp reaches.
+    sums: Array  # (len(x) + 1, 7)
 
     @classmethod
-    def of(cls, x: NDArray, y: NDArray) -> Self:
+    def of(cls, x: NDArray, y: NDArray, padding: int = 0) -> Self:
         order = np.argsort(x[:, 0], kind="stable")
         x, y = x[order, 0], y[order]
         terms = np.stack([np.ones_like(x), *_split(x), *_split(x * x), y, x * y], axis=1)
-        return cls(jnp.asarray(x), jnp.asarray(np.pad(terms.cumsum(axis=0), ((1, 0), (0, 0)))))
+        sums = np.pad(terms, ((1, padding), (0, 0))).cumsum(axis=0)
+        return cls(*jax.device_put((np.pad(x, (0, padding), constant_values=np.inf), sums)))
 
     def footprint(self, ramp: Ramp) -> Array:
         ends = jnp.stack([ramp.low, ramp.high])
@@ -67,7 +69,7 @@ class SortedDesign(NamedTuple):
         rising_together = (
             squares - (a.low + b.low) * (both[X] + both[X_FINE]) + a.low * b.low * both[COUNT]
         ) / (a.width * b.width)
-        level_together = len(self.x) - jnp.maximum(a.end[COUNT], b.end[COUNT])
+        level_together = self.sums[-1, COUNT] - jnp.maximum(a.end[COUNT], b.end[COUNT])
         return rising_together + a.rise_after(b.end) + b.rise_after(a.end) + level_together
 
     def totals(self, footprint: Array) -> Array:

@@ -10,9 +10,10 @@ import math
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 
-def log_marginal(gram: Array, log_scales: Array, noise: Array, rows: int) -> Array:
+def log_marginal(gram: Array, log_scales: Array, noise: Array, rows: ArrayLike) -> Array:
     """Log density of y when weight k is Normal(0, exp(log_scales[k])²); -inf if singular.
 
     A feature that is zero in every row has no effect, so empty slots need no care.

@@ -25,11 +25,16 @@ class AtomData(NamedTuple):
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
 
     @classmethod
-    def of(cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike) -> Self:
+    def of(cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, padding: int = 0) -> Self:
+        """`padding` lengthens the arrays of one input, and changes no result."""
         x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
-        design = SortedDesign.of(x, y) if x.shape[1] == 1 else RowDesign.of(x, y)
+        design = SortedDesign.of(x, y, padding) if x.shape[1] == 1 else RowDesign.of(x, y)
         border = jnp.array([[len(y), y.sum()], [y.sum(), y @ y]])
-        return cls(design, Quantiles.of(x), border, jnp.asarray(noise_scale, float))
+        return cls(design, Quantiles.of(x, padding), border, jnp.asarray(noise_scale, float))
+
+    @property
+    def rows(self) -> Array:
+        return self.quantiles.rows
 
 
 class Position(NamedTuple):
@@ -42,8 +47,9 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True)
 class AtomModel:
+    """The number of rows is left to the data, so that it does not decide what is compiled."""
+
     prior: Atoms
-    rows: int
     learns_noise: bool
 
     def noise(self, position: Position, data: AtomData) -> Array:
@@ -58,7 +64,7 @@ class AtomModel:
     def log_density(self, position: Position, gram: Array, data: AtomData, blur: Array) -> Array:
         """The log-posterior. `blur` is extra noise, which only warm-up uses."""
         noise = jnp.hypot(self.noise(position, data), blur)
-        value = marginal.log_marginal(gram, self.log_scales(position), noise, self.rows)
+        value = marginal.log_marginal(gram, self.log_scales(position), noise, data.rows)
         if self.learns_noise:
             value += likelihood.log_noise_prior(position.log_noise)
         return value + self.prior.log_set_density(position.marks, position.active)

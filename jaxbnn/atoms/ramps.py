@@ -1,11 +1,12 @@
 """From an atom's marks, a point in the unit cube, to a ramp in input space."""
 
-import math
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 # Columns of the marks. With several inputs, three more columns follow for each tilt.
@@ -28,14 +29,16 @@ class Ramp(NamedTuple):
 class Quantiles(NamedTuple):
     """Each input's distinct values, which marks refer to by rank."""
 
-    values: Array  # (inputs, rows), ascending, with the last repeated to fill the row.
+    values: Array  # (inputs, length), ascending, with the last repeated to fill the row.
     gaps: Array  # (inputs,) one less than the number of distinct values.
+    rows: Array
 
     @classmethod
-    def of(cls, x: NDArray) -> Self:
+    def of(cls, x: NDArray, padding: int = 0) -> Self:
         distinct = [np.unique(column) for column in x.T]
-        values = [np.pad(column, (0, len(x) - len(column)), "edge") for column in distinct]
-        return cls(jnp.asarray(np.stack(values)), jnp.asarray([len(c) - 1 for c in distinct]))
+        values = [np.pad(own, (0, len(x) + padding - len(own)), "edge") for own in distinct]
+        gaps = np.array([len(own) - 1 for own in distinct])
+        return cls(*jax.device_put((np.stack(values), gaps, np.float64(len(x)))))
 
     def at(self, inputs: Array, shares: Array) -> Array:
         """Interpolate between distinct values; outside [0, 1], continue at their mean spacing."""
@@ -57,23 +60,23 @@ def mark_count(inputs: int) -> int:
     return INPUT if inputs == 1 else INPUT + 1 + 3 * min(MOST_TILTS, inputs - 1)
 
 
-def log_width_span(rows: int) -> float:
+def log_width_span(rows: ArrayLike) -> Array:
     """The logarithm of the widest ramp over the narrowest."""
-    return math.log(WIDEST * rows / NARROWEST_IN_GAPS)
+    return jnp.log(WIDEST / NARROWEST_IN_GAPS * rows)
 
 
-def width_from_mark(mark: Array, rows: int) -> Array:
+def width_from_mark(mark: Array, rows: ArrayLike) -> Array:
     """A ramp's width in quantiles, log-uniform when the mark is uniform."""
     return WIDEST * jnp.exp((mark - 1) * log_width_span(rows))
 
 
-def mark_from_width(width: Array, rows: int) -> Array:
+def mark_from_width(width: Array, rows: ArrayLike) -> Array:
     return 1 + jnp.log(width / WIDEST) / log_width_span(rows)
 
 
 def place(marks: Array, quantiles: Quantiles) -> Ramp:
     """The ramp of one atom: it rises along one input, tilted by up to two others."""
-    columns, rows = quantiles.values.shape
+    columns, rows = len(quantiles.values), quantiles.rows
     inputs, slopes, offset = jnp.zeros(1, int), jnp.ones(1), jnp.zeros(())
     if columns > 1:
         main = _choose(marks[INPUT], columns)

@@ -12,9 +12,9 @@ from jax import Array
 from jaxbnn.atoms import ramps
 from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position
 from jaxbnn.kernels import atom_proposals as proposals
-from jaxbnn.kernels.atom_proposals import Dice, Proposal
+from jaxbnn.kernels.atom_proposals import Dice, Proposal, Space
 
-Moves = dict[Callable[[AtomModel, Position, Dice], Proposal], float]
+Moves = dict[Callable[[Space, Position, Dice], Proposal], float]
 
 # How often each move is tried. A move and its reverse must have equal shares.
 MOVES: Moves = {
@@ -58,7 +58,8 @@ def step(
 ) -> tuple[State, Info]:
     thresholds = np.cumsum(list(moves.values())) / sum(moves.values())
     move = jnp.sum(dice.move >= thresholds[:-1])
-    proposal = jax.lax.switch(move, [partial(m, model) for m in moves], state.position, dice)
+    space = Space(model.prior, data.rows)
+    proposal = jax.lax.switch(move, [partial(m, space) for m in moves], state.position, dice)
     position = proposal.apply(state.position)
 
     new = _footprints(proposal.marks, data)

@@ -20,6 +20,7 @@ from jaxbnn.priors.atoms import Atoms
 from jaxbnn.samplers.base import Sampler
 
 LARGEST_CAPACITY = 1024
+SHORTEST_PADDED = 32768
 FIRST_WORTH, LAST_BLUR = 16, 0.1
 
 
@@ -81,7 +82,12 @@ class AtomProgram(Program):
     needs_float64 = True
 
     def prepare(self, data: Data) -> AtomData:
-        return AtomData.of(*data)
+        rows, inputs = data.x.shape
+        # With one input, padding costs a proposal nothing and lets many sizes share compiled code.
+        length = SHORTEST_PADDED
+        while length < rows:
+            length *= 4
+        return AtomData.of(*data, padding=length - rows if inputs == 1 else 0)
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         moves = math.ceil(warmup / self.sampler.thin)
@@ -96,7 +102,7 @@ class AtomProgram(Program):
         slots, zero = self.sampler.capacity, jnp.zeros(())
         marks = jnp.zeros((slots, ramps.mark_count(len(data.quantiles.values))))
         position = Position(marks, jnp.zeros(slots, bool), zero)
-        weights = jnp.append(jnp.zeros(slots), data.border[0, 1] / self.model.rows)
+        weights = jnp.append(jnp.zeros(slots), data.border[0, 1] / data.rows)
         parameters = self._parameters(position, weights, data)
         record = Record(parameters, self.model.noise(position, data), jnp.asarray(jnp.inf), {})
         return Chain(position, zero, zero, jnp.zeros((), bool)), record
@@ -129,7 +135,7 @@ class AtomProgram(Program):
         record = Record(
             self._parameters(position, weights, data),
             noise,
-            residual @ state.gram @ residual / model.rows,
+            residual @ state.gram @ residual / data.rows,
             statistics,
         )
         return chain._replace(position=position, was_full=was_full), record
@@ -154,10 +160,10 @@ class AtomProgram(Program):
     def _cool(self, chain: Chain, data: AtomData) -> tuple[Chain, Array]:
         """Lower the heat by one move, and return the blur that goes with it."""
         heat = jnp.maximum(chain.heat - chain.cooling, 0)
-        mean, mean_square = data.border[1] / self.model.rows
+        mean, mean_square = data.border[1] / data.rows
         last_blur = LAST_BLUR * jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
         # At full heat the data are worth a few rows.
-        blur = last_blur * (math.sqrt(self.model.rows / FIRST_WORTH) / LAST_BLUR) ** heat
+        blur = last_blur * (jnp.sqrt(data.rows / FIRST_WORTH) / LAST_BLUR) ** heat
         position = chain.position
         if self.model.learns_noise:
             # The blur has stood in for part of the noise, which must now take that part over.
