@@ -98,6 +98,9 @@ def summarise(
     """Summarise (chains, draws, inputs) values of f, adding warnings about mixing."""
     chains, draws, _ = values.shape
     means = {name: float(np.mean(value, dtype=float)) for name, value in statistics.items()}
+    if "N" in statistics:
+        sizes, counts = np.unique(statistics["N"], return_counts=True)
+        means |= {f"P(N={n})": float(c / counts.sum()) for n, c in zip(sizes, counts, strict=True)}
     rhat = ess = np.array([math.nan])
     if draws >= LEAST_DRAWS:
         rhat, ess = map(np.asarray, _rhat_and_ess(values - values.mean(axis=(0, 1))))
@@ -140,7 +143,12 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
     if means.get("mask_turnover") == 0:
         warnings.append(
             "No weight crossed between spike and slab, so the draws keep the sparsity pattern of "
-            "their start. Widen the spike."
+            "their start. Widen the spike, or use sampler='sghmc'."
+        )
+    if means.get("at_capacity", 0) > 0.01:
+        warnings.append(
+            f"N was at its largest allowed value in {means['at_capacity']:.0%} of the draws, so "
+            "the posterior is cut short. Raise the prior's capacity."
         )
     if means.get("divergences", 0) > 0.01:
         warnings.append(

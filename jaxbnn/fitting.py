@@ -1,6 +1,5 @@
 """The front door: from arrays to a posterior."""
 
-import math
 import sys
 import warnings
 from typing import Any
@@ -18,6 +17,7 @@ from jaxbnn.priors import Prior
 from jaxbnn.samplers import Sampler
 from jaxbnn.scaling import Scaling, spread
 from jaxbnn.settings import Settings, resolve_settings
+from jaxbnn.sparse_start import sparse_start
 
 DIAGNOSED_ROWS = 128
 
@@ -90,6 +90,7 @@ def fit(
         else Scaling.identity(inputs.shape[1])
     )
     data = _training_data(scaling.inputs(inputs), scaling.targets(targets), scaling, settings)
+    progress = sys.stderr.isatty() if progress is None else progress
     run = run_chains(
         settings.program(),
         data,
@@ -97,7 +98,8 @@ def fit(
         warmup=settings.warmup,
         draws=settings.draws,
         seed=seed,
-        progress=sys.stderr.isatty() if progress is None else progress,
+        progress=progress,
+        origins=sparse_start(settings, data, seed, progress),
     )
     posterior = _posterior(run, data, scaling, settings, seed)
     for text in posterior.summary().warnings:
@@ -127,7 +129,7 @@ def _posterior(run: Run, data: Data, scaling: Scaling, settings: Settings, seed:
             None if temperature is None else np.asarray(temperature[chain]),
             float(run.start.squared_error[chain]),
             settings.rows,
-            settings.network.size if settings.network else math.inf,
+            settings.moving_weights,
         )
         for chain in range(settings.chains)
     ]

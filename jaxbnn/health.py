@@ -8,6 +8,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 HOTTEST = 1.5  # Mean kinetic temperature; a sound chain reads 1.
+MONITORED_ROWS = 1024
 DIVERGED = "diverged to non-finite values"
 
 Error = TypeVar("Error", Array, float)
@@ -18,7 +19,7 @@ def tolerated_error(expected_error: Error, rows: int) -> Error:
 
     Draws fit worse than an optimum does, by up to the noise variance when rows are few.
     """
-    return expected_error * (1.5 + 8 / math.sqrt(min(rows, 1024)))
+    return expected_error * (1.5 + 8 / math.sqrt(min(rows, MONITORED_ROWS)))
 
 
 def tolerated_temperature(momenta: Error) -> Error:
@@ -35,7 +36,7 @@ def chain_fault(
     temperature: NDArray | None,
     expected_error: float,
     rows: int,
-    weights: float = math.inf,
+    weights: int,
 ) -> str | None:
     """What went wrong over one chain's draws, in words, or None."""
     if not np.isfinite(squared_error).all():

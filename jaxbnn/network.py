@@ -77,21 +77,34 @@ class Network:
 
     def apply(self, theta: ArrayLike, x: ArrayLike) -> Array:
         """Evaluate the network: (T,), (m, inputs) -> (m,). One input may be given as (m,)."""
+        *hidden, last = self.unflatten(theta)
+        return self.clipped(affine(last, self._through(hidden, x)[-1])[0])
+
+    def activations(self, theta: ArrayLike, x: ArrayLike) -> list[Array]:
+        """What each layer receives, as (features, rows): rows fill the vector lanes."""
+        return self._through(self.unflatten(theta)[:-1], x)
+
+    def _through(self, hidden: list[Layer], x: ArrayLike) -> list[Array]:
         x = jnp.asarray(x)
         if x.ndim == 1 and self.inputs == 1:
             x = x[:, None]
         if x.ndim != 2 or x.shape[1] != self.inputs:
             raise ValueError(f"x must have shape (rows, {self.inputs}), got {x.shape}.")
-        *hidden, last = self.unflatten(theta)
-        activations = x.T  # Features first: rows fill the vector lanes.
+        activations = [x.T]
         for layer in hidden:
-            activations = jax.nn.relu(affine(layer, activations))
-        output = affine(last, activations)[0]
-        return output if self.clip is None else jnp.clip(output, -self.clip, self.clip)
+            activations.append(jax.nn.relu(affine(layer, activations[-1])))
+        return activations
+
+    def clipped(self, outputs: Array) -> Array:
+        return outputs if self.clip is None else jnp.clip(outputs, -self.clip, self.clip)
 
 
 def affine(layer: Layer, activations: Array) -> Array:
     """Apply one layer to (features, rows) activations."""
     weights, biases = layer
+    return matmul(weights, activations) + biases[:, None]
+
+
+def matmul(left: Array, right: Array) -> Array:
     # Accelerators default to TF32 or bfloat16, which would blur steep units.
-    return jnp.matmul(weights, activations, precision="highest") + biases[:, None]
+    return jnp.matmul(left, right, precision="highest")

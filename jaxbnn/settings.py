@@ -10,6 +10,7 @@ from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.engine.program import Program
 from jaxbnn.model import Model
 from jaxbnn.network import Network
+from jaxbnn.priors import practical
 from jaxbnn.priors.base import WeightPrior
 
 
@@ -35,6 +36,13 @@ class Settings:
             assert isinstance(self.prior, WeightPrior) and self.network is not None
             model = Model(self.network, self.prior, self.rows, learns_noise=self.noise is None)
         return self.sampler.program(model, self.batch_size)
+
+    @property
+    def moving_weights(self) -> int:
+        """About how many weights the kinetic temperature is averaged over."""
+        if isinstance(self.prior, WeightPrior) and self.network is not None:
+            return self.prior.room(self.network).nonzeros
+        return 0
 
     def collect(self, parameters: Any) -> Draws:
         """Turn the program's recorded parameters, stacked to (chains, draws), into networks."""
@@ -64,15 +72,23 @@ def resolve_settings(
     warmup: int | None = None,
     batch_size: int | None = None,
 ) -> Settings:
-    if not isinstance(prior, priors.Prior):
-        prior = checks.look_up("prior", prior, priors.BY_NAME)()
-    sampler = _resolve_sampler(sampler, prior)
+    _check_network(network, inputs)
+    if isinstance(prior, priors.Prior):
+        sampler = _resolve_sampler(sampler, prior)
+    else:
+        name, prior = prior, checks.look_up("prior", prior, priors.BY_NAME)()
+        sampler = _resolve_sampler(sampler, prior)
+        is_deep = network is None or network.depth >= 2
+        if inputs == 1 and is_deep and sampler.moves_masks and name.strip().lower() != "auto":
+            prior = prior.for_jumps(rows, network or practical.sparse_network(rows, inputs))
+    prior, network = prior.complete(rows, inputs, network)
+    sampler = sampler.complete(prior, network)
     if batch_size is not None:
         batch_size = checks.whole_number("batch_size", batch_size, 1)
     return Settings(
         rows,
         inputs,
-        _resolve_network(network, inputs, prior),
+        network,
         prior,
         sampler,
         None if noise is None else checks.number_between("noise", noise),
@@ -96,16 +112,11 @@ def _resolve_sampler(sampler: str | samplers.Sampler, prior: priors.Prior) -> sa
     return sampler
 
 
-def _resolve_network(network: Network | None, inputs: int, prior: priors.Prior) -> Network | None:
-    if network is None:
-        return Network(inputs, depth=3, width=32) if isinstance(prior, WeightPrior) else None
-    if not isinstance(prior, WeightPrior):
-        raise ValueError(f"The {prior.name} prior sizes its own network. Leave network out.")
-    if not isinstance(network, Network):
+def _check_network(network: Network | None, inputs: int) -> None:
+    if not isinstance(network, Network | None):
         raise ValueError(f"network must be a jaxbnn.Network, got {network!r}.")
-    if network.inputs != inputs:
+    if network is not None and network.inputs != inputs:
         raise ValueError(
             f"x has {inputs} input column(s) but the network takes {network.inputs}. "
             f"Use Network(inputs={inputs}, ...)."
         )
-    return network

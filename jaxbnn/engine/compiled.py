@@ -20,12 +20,14 @@ CHAINS, SHARED = P(CHAIN_AXIS), P()
 
 @lru_cache(maxsize=32)
 def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Callable:
-    """(chain keys, data) -> (states, records)."""
+    """(chain keys, data, chain origins if any) -> (states, records)."""
 
-    def start(key: Array, data: Data) -> Any:
-        return program.start(jax.random.fold_in(key, 0), data)
+    def start(key: Array, origin: Any, data: Data) -> Any:
+        key = jax.random.fold_in(key, 0)
+        return program.start(key, data) if origin is None else program.start_from(key, origin, data)
 
-    return _over_chains(start, (CHAINS, SHARED), mesh, vectorise)
+    sharded = _over_chains(start, (CHAINS, CHAINS, SHARED), mesh, vectorise)
+    return jax.jit(lambda keys, data, origins=None: sharded(keys, origins, data))
 
 
 @lru_cache(maxsize=96)

@@ -28,8 +28,17 @@ class Run(NamedTuple):
 
 
 def run_chains(
-    program: Program, data: Data, *, chains: int, warmup: int, draws: int, seed: int, progress: bool
+    program: Program,
+    data: Data,
+    *,
+    chains: int,
+    warmup: int,
+    draws: int,
+    seed: int,
+    progress: bool,
+    origins: Any = None,
 ) -> Run:
+    """`origins`, if given, are the chains' starting points: arrays with a leading chain axis."""
     mesh = chain_mesh(chains)
     layout = mesh, should_vectorise(mesh)
     stages = program.stages(warmup, draws)
@@ -42,7 +51,10 @@ def run_chains(
     ):
         keys = chain_keys(seed, chains, mesh)
         prepared = jax.device_put(program.prepare(data), NamedSharding(mesh, SHARED))
-        states, start = jax.block_until_ready(compile_start(program, *layout)(keys, prepared))
+        origins = jax.tree.map(lambda leaf: leaf[np.arange(len(keys)) % chains], origins)
+        states, start = jax.block_until_ready(
+            compile_start(program, *layout)(keys, prepared, origins)
+        )
         iteration = 1
         chunk_lengths: dict[Any, int] = {}
         for stage in stages:

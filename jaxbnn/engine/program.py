@@ -51,6 +51,10 @@ class Program(ABC):
     def start(self, rng_key: Array, data: Any) -> tuple[Any, Record]:
         """One chain's first state."""
 
+    def start_from(self, rng_key: Array, origin: Any, data: Any) -> tuple[Any, Record]:
+        """One chain's first state, at a point that was found for it."""
+        raise TypeError(f"{type(self).__name__} makes its own starting points.")
+
     @abstractmethod
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         """The stages that follow the start. Those marked `keep` give `draws` records in all."""

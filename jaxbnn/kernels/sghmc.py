@@ -9,6 +9,7 @@ from jax import Array
 from jaxbnn import lazy
 from jaxbnn.kernels.langevin import Parameters, State, Target, reflect
 
+HAS_MOMENTUM = True
 LEAST_FRICTION = 0.02  # Share of the momentum lost a gradient.
 # Normal noise costs half as much as a gradient, so several gradients share one dose of it.
 GRADIENTS_A_STEP = 5

@@ -9,6 +9,7 @@ from jax import Array
 from jaxbnn import lazy
 from jaxbnn.kernels.langevin import Parameters, State, Target, reflect
 
+HAS_MOMENTUM = False
 GRADIENTS_A_STEP = 1
 STIFFNESS = 0.15  # step · curvature in the stiffest direction; unstable beyond 2.
 

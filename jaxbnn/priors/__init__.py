@@ -1,14 +1,16 @@
 """Priors over networks. Defaults are practical; `from_paper` gives the theorems' values."""
 
+from jaxbnn.priors.adaptive import Adaptive
 from jaxbnn.priors.atoms import Atoms
 from jaxbnn.priors.base import Prior
 from jaxbnn.priors.gaussian import Gaussian
 from jaxbnn.priors.mixture import Mixture
 from jaxbnn.priors.relaxed import Relaxed
+from jaxbnn.priors.spike_slab import SpikeSlab
 
-__all__ = ["Atoms", "Gaussian", "Mixture", "Prior", "Relaxed"]
+__all__ = ["Adaptive", "Atoms", "Gaussian", "Mixture", "Prior", "Relaxed", "SpikeSlab"]
 
 BY_NAME: dict[str, type[Prior]] = {
     "auto": Mixture,
-    **{prior.name: prior for prior in (Gaussian, Mixture, Relaxed, Atoms)},
+    **{prior.name: prior for prior in (Gaussian, Mixture, Relaxed, SpikeSlab, Adaptive, Atoms)},
 }

@@ -1,20 +1,21 @@
 """The paper's Example 1."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
-from numpyro.distributions import Normal
 
 from jaxbnn import theory
 from jaxbnn.checks import number_between
 from jaxbnn.network import Network
-from jaxbnn.priors.base import WeightPrior
+from jaxbnn.priors import practical
+from jaxbnn.priors.base import Components, ContinuousPrior
 
 
 @dataclass(frozen=True)
-class Gaussian(WeightPrior):
+class Gaussian(ContinuousPrior):
     """Independent Normal(0, scale²) weights: a slab with no spike."""
 
     scale: float = 0.5
@@ -30,14 +31,18 @@ class Gaussian(WeightPrior):
         """Example 1 for `jaxbnn.theory.sizes(n, s, p)`."""
         return cls(scale=theory.gaussian_example(sizes).sigma)
 
+    @classmethod
+    def for_jumps(cls, rows: int, network: Network) -> Self:
+        return cls(practical.slab_scale(rows))
+
+    def components(self, in_slab: Array | None = None) -> Components:
+        return Components(self.scale, self.scale, log_odds=math.inf)
+
     def sample(self, rng_key: Array, network: Network) -> Array:
-        return Normal(0.0, self.scale).sample(rng_key, (network.size,))
+        return self.components().slab.sample(rng_key, (network.size,))
 
     def log_density(self, theta: Array) -> Array:
-        return Normal(0.0, self.scale, validate_args=False).log_prob(theta).sum()
+        return self.components().slab_log_density(theta).sum()
 
     def slab_log_odds(self, theta: Array) -> Array:
         return jnp.full_like(theta, jnp.inf)
-
-    def variance(self, in_slab: Array) -> Array:
-        return jnp.full(in_slab.shape, self.scale**2)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from jax import Array
-from numpyro.distributions import Normal
 
 from jaxbnn import theory
 from jaxbnn.checks import number_between
+from jaxbnn.network import Network
+from jaxbnn.priors import practical
+from jaxbnn.priors.base import Components
 from jaxbnn.priors.shrinkage import Shrinkage
 
 
@@ -45,9 +47,10 @@ class Mixture(Shrinkage):
         example = theory.mixture_example(sizes)
         return cls(example.pi2, log_spike_scale=example.log_sigma1, slab_scale=example.sigma2)
 
-    @property
-    def slab(self) -> Normal:
-        return Normal(0.0, self.slab_scale, validate_args=False)
+    @classmethod
+    def for_jumps(cls, rows: int, network: Network) -> Self:
+        share = practical.nonzeros(network) / network.size
+        return cls(share, practical.spike_scale(rows), practical.slab_scale(rows))
 
-    def _slab_log_density(self, theta: Array) -> Array:
-        return self.slab.log_prob(theta)
+    def components(self, in_slab: Array | None = None) -> Components:
+        return Components(self._sampled_spike, self.slab_scale, False, self._log_odds)

@@ -4,12 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-import jax.numpy as jnp
 from jax import Array
-from numpyro.distributions import Uniform
 
 from jaxbnn import theory
 from jaxbnn.checks import number_between
+from jaxbnn.network import Network
+from jaxbnn.priors import practical
+from jaxbnn.priors.base import Components
 from jaxbnn.priors.shrinkage import Shrinkage
 
 # Samplers stay within the bound, which leaves out under 1e-6 of a spike this many times narrower.
@@ -50,16 +51,10 @@ class Relaxed(Shrinkage):
         example = theory.relaxed_example(sizes)
         return cls(example.pi2, log_spike_scale=example.log_sigma1, bound=example.B)
 
-    @property
-    def support(self) -> float:
-        return self.bound
+    @classmethod
+    def for_jumps(cls, rows: int, network: Network) -> Self:
+        share = practical.nonzeros(network) / network.size
+        return cls(share, practical.spike_scale(rows), practical.bound(rows))
 
-    @property
-    def slab(self) -> Uniform:
-        return Uniform(-self.bound, self.bound)
-
-    def precision(self, in_slab: Array) -> Array:
-        return jnp.where(in_slab, 0.0, super().precision(in_slab))
-
-    def _slab_log_density(self, theta: Array) -> Array:
-        return jnp.where(jnp.abs(theta) <= self.bound, -math.log(2 * self.bound), -jnp.inf)
+    def components(self, in_slab: Array | None = None) -> Components:
+        return Components(self._sampled_spike, self.bound, True, self._log_odds)

@@ -1,18 +1,16 @@
 """What Examples 2 and 3 share: a normal spike of any width, mixed with a slab."""
 
 import math
-from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.distributions import Distribution
 
 from jaxbnn.checks import number_between
 from jaxbnn.network import Network
-from jaxbnn.priors.base import WeightPrior
+from jaxbnn.priors.base import ContinuousPrior, Room
 
 # Samplers widen a narrower spike to this, so that its variance and precision fit in float32.
 # Weights this small are lost to rounding in the network's output either way.
@@ -22,7 +20,7 @@ FARTHEST = 1e6
 
 
 @dataclass(frozen=True)
-class Shrinkage(WeightPrior):
+class Shrinkage(ContinuousPrior):
     """Independent weights from (1 - slab_probability)·Normal(0, spike_scale²) + a slab."""
 
     slab_probability: float = 0.3
@@ -43,13 +41,13 @@ class Shrinkage(WeightPrior):
         else:
             raise ValueError("Give spike_scale or log_spike_scale, not both.")
 
-    @property
-    @abstractmethod
-    def slab(self) -> Distribution:
-        """The distribution of a weight outside the spike."""
+    def room(self, network: Network) -> Room:
+        share = self.slab_probability if self.is_sparse else 1
+        return Room(network.width, max(1, round(share * network.size)))
 
-    @abstractmethod
-    def _slab_log_density(self, theta: Array) -> Array: ...
+    @property
+    def _log_odds(self) -> float:
+        return math.log(self.slab_probability) - math.log1p(-self.slab_probability)
 
     @property
     def _log_spike(self) -> float:
@@ -62,12 +60,16 @@ class Shrinkage(WeightPrior):
     def _log_sampled_spike(self) -> float:
         return max(self._log_spike, LOG_NARROWEST_SAMPLED_SPIKE)
 
+    @property
+    def _sampled_spike(self) -> float:
+        return math.exp(self._log_sampled_spike)
+
     def sample(self, rng_key: Array, network: Network) -> Array:
         choice_key, spike_key, slab_key = jax.random.split(rng_key, 3)
         shape = (network.size,)
         return jnp.where(
             jax.random.bernoulli(choice_key, self.slab_probability, shape),
-            self.slab.sample(slab_key, shape),
+            self.components().slab.sample(slab_key, shape),
             math.exp(self._log_spike) * jax.random.normal(spike_key, shape),
         )
 
@@ -78,9 +80,6 @@ class Shrinkage(WeightPrior):
         spike, slab = self._log_components(theta, self._log_sampled_spike)
         return slab - spike
 
-    def variance(self, in_slab: Array) -> Array:
-        return jnp.where(in_slab, self.slab.variance, math.exp(2 * self._log_sampled_spike))
-
     def _log_components(self, theta: Array, log_spike: float) -> tuple[Array, Array]:
         """The joint log density of each weight with the spike, and with the slab."""
         # The spike keeps its true height even when its width is below the smallest float.
@@ -88,5 +87,5 @@ class Shrinkage(WeightPrior):
         width = math.exp(max(log_spike, log_narrowest))
         distance = jnp.clip(theta, -FARTHEST * width, FARTHEST * width) * (1 / width)
         log_height = math.log1p(-self.slab_probability) - log_spike - 0.5 * math.log(math.tau)
-        slab = math.log(self.slab_probability) + self._slab_log_density(theta)
+        slab = math.log(self.slab_probability) + self.components().slab_log_density(theta)
         return log_height - 0.5 * distance**2, slab

@@ -1,10 +1,11 @@
 """What `fit` asks of a sampler."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from jaxbnn.engine.program import Program
-from jaxbnn.priors.base import WeightPrior
+from jaxbnn.network import Network
+from jaxbnn.priors.base import Prior, WeightPrior
 
 
 class Sampler(ABC):
@@ -13,6 +14,11 @@ class Sampler(ABC):
     name: ClassVar[str]
     default_warmup: ClassVar[int]
     prior_family: ClassVar[type] = WeightPrior
+    moves_masks: ClassVar[bool] = False  # Whether it can cross a narrow spike.
+
+    def complete(self, prior: Prior, network: Network | None) -> Self:
+        """The sampler with whatever was left open chosen for this model."""
+        return self
 
     def batch_size(self, rows: int, requested: int | None) -> int:
         """The number of rows that each step sees: all of them, unless overridden."""

@@ -13,6 +13,7 @@ from jaxbnn import lazy
 from jaxbnn.checks import number_between, whole_number
 from jaxbnn.engine.program import Program, Record, Stage
 from jaxbnn.model import Data, Model
+from jaxbnn.priors.base import ContinuousPrior
 from jaxbnn.samplers.base import Sampler
 from jaxbnn.tuning.warm_start import warm_start
 
@@ -37,6 +38,7 @@ class NUTS(Sampler):
 
     name = "nuts"
     default_warmup = 500
+    prior_family = ContinuousPrior
 
     def __post_init__(self) -> None:
         acceptance = number_between("target_acceptance", self.target_acceptance, 0, 1)
@@ -89,9 +91,11 @@ class NutsProgram(Program):
     def start(self, rng_key: Array, data: Data) -> tuple[Chain, Record]:
         model = self.model
         position, expected_error = warm_start(rng_key, model, data, START_STEPS)
-        inner = 0.99 * model.prior.support  # The bound itself lies at infinity.
+        inner = 0.99 * model.prior.components().bound  # The bound itself lies at infinity.
         theta = jnp.clip(model.theta(position), -inner, inner)
-        unbounded = model.join(_unbound(theta, model.prior.support), model.log_noise(position))
+        unbounded = model.join(
+            _unbound(theta, model.prior.components().bound), model.log_noise(position)
+        )
         state = lazy.blackjax().nuts.init(unbounded, partial(self.log_density, data=data))
         chain = Chain(state, jnp.ones(()), jnp.ones_like(unbounded))
         return chain, Record(theta, model.noise(position, data), expected_error, {})
@@ -111,9 +115,10 @@ class NutsProgram(Program):
             "divergences": info.is_divergent,
             "gradients": info.num_integration_steps,
         }
-        if self.model.prior.has_spike:
+        prior = self.model.prior
+        if isinstance(prior, ContinuousPrior) and prior.has_spike:
             before, after = (
-                self.model.prior.slab_log_odds(self.model.theta(end)) > 0
+                prior.slab_log_odds(self.model.theta(end)) > 0
                 for end in (self._position(chain.state.position), position)
             )
             statistics["mask_turnover"] = jnp.mean(before != after)
@@ -125,11 +130,11 @@ class NutsProgram(Program):
         )
 
     def log_density(self, unbounded: Array, data: Data) -> Array:
-        _, log_jacobian = _bound(self.model.theta(unbounded), self.model.prior.support)
+        _, log_jacobian = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
         return self.model.log_density(self._position(unbounded), data) + log_jacobian
 
     def _position(self, unbounded: Array) -> Array:
-        theta, _ = _bound(self.model.theta(unbounded), self.model.prior.support)
+        theta, _ = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
         return self.model.join(theta, self.model.log_noise(unbounded))
 
 

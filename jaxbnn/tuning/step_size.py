@@ -32,7 +32,9 @@ def largest_curvature(
 
     start = jax.random.normal(rng_key, theta.shape)
     measured = jax.lax.scan(iterate, start, length=POWER_ITERATIONS)[1][-1]
-    units = model.network.depth * model.network.width
+    network = model.network
+    # Under a narrow spike few units are connected, and hardly any wake.
+    units = network.width if model.prior.is_sparse else network.depth * network.width
     return jnp.maximum(measured, LEAST_CURVATURE_A_UNIT * units) + 1
 
 

@@ -7,13 +7,14 @@ import optax
 from jax import Array
 from scipy import stats
 
-from jaxbnn import likelihood
+from jaxbnn import likelihood, wiring
 from jaxbnn.kernels.minibatch import stratified_rows
 from jaxbnn.model import Data, Model
 from jaxbnn.network import Network, affine
 
 LEARNING_RATE = 0.02
 BATCH_SIZE = 128
+PRUNE_EVERY = 25
 HELD_OUT_EVERY = 8
 MOST_HELD_OUT = 2048
 
@@ -50,12 +51,16 @@ def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
     weights_key, batch_key = jax.random.split(rng_key)
     rows = len(data.y)
     # The slab alone shrinks the weights: a spike would trap them at zero.
-    precision = 1 / model.prior.variance(jnp.ones(model.network.size, bool))
-    bound = model.join(jnp.full(model.network.size, model.prior.support), jnp.inf)
+    network, slab, room = model.network, model.prior.components(), model.prior.room(model.network)
+    precision = jnp.asarray(1 / slab.slab_variance)
     optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, steps), b2=0.99)
 
-    def step(carry: tuple[Array, optax.OptState], index: Array) -> tuple[tuple, None]:
-        position, optimiser_state = carry
+    def step(carry: tuple[Array, optax.OptState, Array], index: Array) -> tuple[tuple, None]:
+        position, optimiser_state, kept = carry
+        if prunes:
+            is_due = (index % PRUNE_EVERY == 0) | (index == steps - 1)
+            kept = jax.lax.cond(is_due, prune, lambda *_: kept, position, (index + 1) / steps)
+        bound = model.join(jnp.where(kept, slab.bound, 0), jnp.inf)
         batch = data
         if rows > BATCH_SIZE:
             key = jax.random.fold_in(batch_key, index)
@@ -63,11 +68,18 @@ def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
         gradient = jax.grad(model.log_likelihood)(position, batch)
         gradient += model.log_prior_grad(position, precision)
         update, optimiser_state = optimiser.update(-gradient / model.rows, optimiser_state)
-        return (jnp.clip(position + update, -bound, bound), optimiser_state), None
+        return (jnp.clip(position + update, -bound, bound), optimiser_state, kept), None
 
-    position = model.join(_random_theta(weights_key, model.network, data.x), 0.0)
-    (position, _), _ = jax.lax.scan(step, (position, optimiser.init(position)), jnp.arange(steps))
-    return position
+    def prune(position: Array, progress: Array) -> Array:
+        """Keep fewer of the largest weights, from a fifth of the way until four fifths."""
+        left = jnp.clip((0.8 - progress) / 0.6, 0, 1) ** 3
+        count = room.nonzeros + left * (exists.sum() - room.nonzeros)
+        return wiring.largest(jnp.where(exists, jnp.abs(model.theta(position)), -1), count)
+
+    exists, prunes = wiring.first_units(network, room.width), room.nonzeros < network.size
+    position = model.join(_random_theta(weights_key, network, data.x), 0.0)
+    carry = position, optimiser.init(position), exists
+    return jax.lax.scan(step, carry, jnp.arange(steps))[0][0]
 
 
 def _random_theta(rng_key: Array, network: Network, x: Array) -> Array:

@@ -1,0 +1,255 @@
+"""One chain of SGHMC or SGLD: a start, windows of tuning, then frozen dynamics."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbnn import health, likelihood, wiring
+from jaxbnn.engine.program import Program, Record, Stage
+from jaxbnn.kernels import langevin, mask
+from jaxbnn.kernels.minibatch import stratified_rows
+from jaxbnn.model import Data, Model
+from jaxbnn.priors.base import ContinuousPrior
+from jaxbnn.samplers import mask_round
+from jaxbnn.tuning import preconditioner, step_size
+from jaxbnn.tuning.warm_start import warm_start
+
+WINDOWS = 10
+STEPS_BETWEEN_INDICATORS = 50
+NOISE_MARGIN = 2  # The tuned step stays stable until a learned noise falls by this factor.
+CURVATURE_MARGIN = 4  # A weight's step is shortened once its curvature has grown by this factor.
+
+
+class Tuning(NamedTuple):
+    windows: Array
+    curvature: preconditioner.Curvature  # Averaged over recent windows.
+    noise: Array  # The level at which `precision` holds.
+    precision: Array
+    largest_curvature: Array
+    gradient_noise: Array
+    caution: Array  # Shrinks the step after a window that went wrong.
+    step_size: Array
+
+
+class Vitals(NamedTuple):
+    """Signs of trouble, summed over the current window."""
+
+    moves: Array
+    squared_error: Array
+    temperature: Array
+
+
+class Chain(NamedTuple):
+    state: langevin.State
+    in_slab: Array
+    tuning: Tuning
+    vitals: Vitals
+    last_sound: tuple[Array, Array]  # The position and indicators.
+    expected_error: Array
+
+
+@dataclass(frozen=True)
+class LangevinProgram(Program):
+    kernel: Any  # The module `kernels.sghmc` or `kernels.sgld`.
+    model: Model
+    batch_size: int
+    thin: int
+    adam_steps: int
+    step_scale: float
+    is_steep: bool  # Whether a few large weights make f, which calls for moves on all rows.
+
+    def stages(self, warmup: int, draws: int) -> list[Stage]:
+        moves = math.ceil(warmup / self.thin)
+        windows = min(WINDOWS, moves)
+        tune = Stage("warm-up", LangevinProgram.tune, 1)
+        stages = [tune]
+        for window in range(windows):
+            length = moves * (window + 1) // windows - moves * window // windows
+            stages += [Stage("warm-up", LangevinProgram.move, length), tune]
+        return [*stages, Stage("sampling", LangevinProgram.move, draws, keep=True)]
+
+    def start(self, rng_key: Array, data: Data) -> tuple[Chain, Record]:
+        return self._first(rng_key, *warm_start(rng_key, self.model, data, self.adam_steps), data)
+
+    def start_from(self, rng_key: Array, origin: Any, data: Data) -> tuple[Chain, Record]:
+        theta, noise = origin
+        position = self.model.join(theta, 0.0)
+        error = jnp.maximum(self.model.mean_squared_error(position, data), noise**2)
+        log_noise = likelihood.log_from_noise(jnp.sqrt(error), data.noise_scale)
+        return self._first(rng_key, self.model.join(theta, log_noise), error, data)
+
+    def _first(
+        self, rng_key: Array, position: Array, expected_error: Array, data: Data
+    ) -> tuple[Chain, Record]:
+        # The monitored rows may hold more than their share of outliers.
+        expected_error = jnp.maximum(expected_error, self._monitored_error(position, data))
+        theta = self.model.theta(position)
+        zero, zeros = jnp.zeros(()), jnp.zeros_like(theta)
+        curvature = preconditioner.Curvature(zeros, zeros, zeros)
+        in_slab = mask_round.first_mask(jax.random.fold_in(rng_key, 2), self.model, theta)
+        chain = Chain(
+            langevin.State(position, jnp.zeros_like(position)),
+            in_slab,
+            Tuning(zero, curvature, zero, zeros, zero, zero, jnp.ones(()), zero),
+            Vitals(zero, zero, zero),
+            (position, in_slab),
+            expected_error,
+        )
+        return chain, Record(theta, self.model.noise(position, data), expected_error, {})
+
+    def tune(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+        """End a window: undo it if it went wrong, then measure the geometry again."""
+        model, old = self.model, chain.tuning
+        momentum_key, batch_key, power_key = jax.random.split(rng_key, 3)
+        moves = jnp.maximum(chain.vitals.moves, 1)
+        error = chain.vitals.squared_error / moves
+        is_sound = error < health.tolerated_error(chain.expected_error, model.rows)
+        if self._has_momentum:
+            hottest = health.tolerated_temperature(moves * model.prior.room(model.network).nonzeros)
+            is_sound &= chain.vitals.temperature / moves < hottest
+        current = chain.state.position, chain.in_slab
+        position, in_slab = mask.select(is_sound, current, chain.last_sound)
+        caution = jnp.where(is_sound, jnp.minimum(1, 1.2 * old.caution), 0.5 * old.caution)
+
+        rate = jnp.maximum(1 / (old.windows + 1), 0.3)
+        measured = preconditioner.measure_curvature(model, position, data, self.batch_size)
+        curvature = jax.tree.map(lambda a, b: a + rate * (b - a), old.curvature, measured)
+        noise = model.noise(position, data)
+        precision = (curvature.diagonal + curvature.reserve) / noise**2
+        if self.is_steep:
+            precision = self._outgrown(precision, measured, noise, in_slab)
+        scale = preconditioner.position_scale(model, precision, in_slab)
+        batch = self._minibatches(batch_key, data, ()) or data
+        largest = step_size.largest_curvature(power_key, model, position, scale, batch)
+        largest = jnp.maximum(largest, 0.8 * old.largest_curvature)
+        gradient_noise = step_size.gradient_noise(curvature, model.theta(scale))
+        step = self.kernel.largest_step_size(largest, gradient_noise)
+        step *= caution * self.step_scale
+
+        tuning = Tuning(
+            old.windows + 1, curvature, noise, precision, largest, gradient_noise, caution, step
+        )
+        state = langevin.State(position, jax.random.normal(momentum_key, position.shape))
+        vitals = jax.tree.map(jnp.zeros_like, chain.vitals)
+        return Chain(
+            state, in_slab, tuning, vitals, (position, in_slab), chain.expected_error
+        ), None
+
+    def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
+        """Advance to the next draw."""
+        model = self.model
+        blocks = math.ceil(self.thin / STEPS_BETWEEN_INDICATORS)
+        block = partial(self._block, data=data, gradients=math.ceil(self.thin / blocks))
+        before, statistics = chain.in_slab, {"step_size": chain.tuning.step_size}
+        if self.is_steep:
+            rng_key, round_key = jax.random.split(rng_key)
+            chain, rates = self._move_mask(round_key, chain, data)
+            statistics |= rates
+        chain, _ = jax.lax.scan(block, chain, jax.random.split(rng_key, blocks))
+
+        position, momentum = chain.state
+        error = self._monitored_error(position, data)
+        # Weights in a narrow spike never feel the data, and would hide the others' heat.
+        moving = chain.in_slab if model.prior.is_sparse else True
+        excess = jnp.sum(model.theta(momentum) ** 2 - 1, where=moving)
+        temperature = 1 + excess / model.prior.room(model.network).nonzeros
+        if self._has_momentum:
+            statistics["temperature"] = temperature
+        if model.prior.has_spike:
+            statistics["slab_share"] = jnp.mean(chain.in_slab)
+            statistics["mask_turnover"] = jnp.mean(chain.in_slab != before)
+        if model.prior.is_sparse:
+            old, new = (wiring.connected(model.network, each) for each in (before, chain.in_slab))
+            statistics["connected_weights"] = new.sum()
+            statistics["connected_turnover"] = jnp.sum(old != new) / jnp.maximum(new.sum(), 1)
+        vitals = jax.tree.map(jnp.add, chain.vitals, Vitals(jnp.ones(()), error, temperature))
+        record = Record(model.theta(position), model.noise(position, data), error, statistics)
+        return chain._replace(vitals=vitals), record
+
+    def _move_mask(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, dict]:
+        """Make the Metropolis moves, then slow any weight that they left far stiffer."""
+        model, tuning, position = self.model, chain.tuning, chain.state.position
+        (theta, in_slab), rates = mask_round.step(
+            rng_key,
+            model,
+            mask.State(model.theta(position), chain.in_slab),
+            data,
+            model.noise(position, data),
+            rows_to_read=self.thin * self.batch_size,
+        )
+        position = position.at[: model.network.size].set(theta)
+        measured = preconditioner.measure_curvature(model, position, data, self.batch_size)
+        precision = self._outgrown(tuning.precision, measured, tuning.noise, in_slab)
+        return chain._replace(
+            state=chain.state._replace(position=position),
+            in_slab=in_slab,
+            tuning=tuning._replace(precision=precision),
+        ), rates
+
+    def _outgrown(
+        self, precision: Array, measured: preconditioner.Curvature, noise: Array, in_slab: Array
+    ) -> Array:
+        """Raise the precisions that are far too low. Never lowering any makes this die out."""
+        needed = (measured.diagonal + measured.reserve) / noise**2
+        scale = self.model.theta(preconditioner.position_scale(self.model, precision, in_slab))
+        return jnp.where(needed * scale**2 > CURVATURE_MARGIN, needed, precision)
+
+    @property
+    def _has_momentum(self) -> bool:
+        return self.kernel.HAS_MOMENTUM
+
+    def _monitored_error(self, position: Array, data: Data) -> Array:
+        """The mean squared residual on evenly spaced rows; NaN if the chain has diverged."""
+        model = self.model
+        monitored = data.take(slice(None, None, math.ceil(model.rows / health.MONITORED_ROWS)))
+        # Clipping can hide infinite weights from the residuals, which never see the noise.
+        is_finite = jnp.isfinite(position).all() & jnp.isfinite(model.noise(position, data))
+        return jnp.where(is_finite, model.mean_squared_error(position, monitored), jnp.nan)
+
+    def _block(
+        self, chain: Chain, rng_key: Array, data: Data, gradients: int
+    ) -> tuple[Chain, None]:
+        """Draw the indicators given the weights, then run the dynamics given the indicators."""
+        model, tuning, kernel = self.model, chain.tuning, self.kernel
+        indicator_key, batch_key, steps_key = jax.random.split(rng_key, 3)
+        in_slab = chain.in_slab
+        if isinstance(model.prior, ContinuousPrior) and model.prior.has_spike:
+            log_odds = model.prior.slab_log_odds(model.theta(chain.state.position))
+            uniform = jax.random.uniform(indicator_key, chain.state.position.shape)
+            in_slab = model.theta(uniform) < jax.nn.sigmoid(log_odds)
+        prior = model.prior.components(in_slab)
+        bound = prior.bound
+        if prior.is_uniform:
+            bound = model.join(jnp.full(model.network.size, bound), jnp.inf)
+        target = langevin.Target(
+            lambda position, batch: jax.grad(model.log_likelihood)(position, batch or data),
+            partial(model.log_prior_grad, precision=prior.precision(in_slab)),
+            bound,
+        )
+        scale = preconditioner.position_scale(model, tuning.precision, in_slab)
+        if model.learns_noise:
+            # Curvature grows as the noise falls, so past the margin the weights slow down too.
+            fall = model.noise(chain.state.position, data) / tuning.noise
+            brake = jnp.minimum(1, NOISE_MARGIN * fall)
+            scale *= model.join(jnp.full(model.network.size, brake), 1.0)
+        parameters = langevin.Parameters(tuning.step_size, scale, tuning.gradient_noise)
+
+        def step(state: langevin.State, item: tuple[Array, Data | None]) -> tuple:
+            return kernel.step(item[0], state, item[1], target, parameters), None
+
+        steps = math.ceil(gradients / kernel.GRADIENTS_A_STEP)
+        batches = self._minibatches(batch_key, data, (steps, kernel.GRADIENTS_A_STEP))
+        state, _ = jax.lax.scan(step, chain.state, (jax.random.split(steps_key, steps), batches))
+        return chain._replace(state=state, in_slab=in_slab), None
+
+    def _minibatches(self, rng_key: Array, data: Data, shape: tuple[int, ...]) -> Data | None:
+        """Minibatches stacked to `shape`, or None if every gradient sees all rows."""
+        if self.batch_size == self.model.rows:
+            return None
+        batches = data.take(stratified_rows(rng_key, self.model.rows, self.batch_size, shape))
+        return batches._replace(noise_scale=jnp.full(shape, data.noise_scale))
