@@ -20,7 +20,7 @@ def whole_number(name: str, value: Any, low: int, high: float = math.inf) -> int
         and low <= int(value) <= high
     ):
         return int(value)
-    span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+    span = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
     raise ValueError(f"{name} must be a whole number {span}, got {value!r}.")
 
 

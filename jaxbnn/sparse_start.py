@@ -37,7 +37,7 @@ def sparse_start(
         seed=seed ^ 2**31,  # Random numbers other than those of the run that follows.
         progress=progress,
     ).draws
-    draws, noises = search.collect(records.parameters), records.noise[:, 0]
+    draws, noises = search.collect(records.parameters), np.asarray(records.noise[:, 0])
     assert isinstance(draws, AtomDraws)
     thetas = [
         embed(network, prior, _ramps(draws, chain), data, float(noise))

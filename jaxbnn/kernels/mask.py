@@ -1,5 +1,6 @@
 """Metropolis moves that carry weights between spike and slab. They read all rows."""
 
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.stats import norm
 
-from jaxbnn import wiring
+from jaxbnn import blocks, wiring
 from jaxbnn.model import Data
 from jaxbnn.network import Network
 from jaxbnn.priors.base import Components
@@ -25,7 +26,7 @@ class Target(NamedTuple):
     noise: Array
 
     def residuals(self, theta: Array) -> Array:
-        return self.data.y - self.network.apply(theta, self.data.x)
+        return self.data.y - blocks.map_rows(partial(self.network.apply, theta), self.data.x)
 
     def log_likelihood_gain(self, old: Array, new: Array) -> Array:
         """From two vectors of residuals. Subtracting their sums would lose it in float32."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import stats
 
 from jaxbnn import wiring
 from jaxbnn.checks import number_between, whole_number
@@ -125,19 +126,34 @@ class Adaptive(WeightPrior):
         return True
 
     def sample(self, rng_key: Array, network: Network) -> Array:
-        """Draw a `theta` for `self.network(inputs)`."""
-        size_key, mask_key, slab_key = jax.random.split(rng_key, 3)
+        """Draw a `theta` for `self.network(inputs)`. The units that exist are a random subset."""
+        size_key, units_key, mask_key, slab_key = jax.random.split(rng_key, 4)
         size = 1 + jax.random.categorical(size_key, self.log_size_probabilities)
-        exists = wiring.first_units(self._checked(network), self.width(size))
+        ranks = jax.random.uniform(units_key, (network.depth, network.width)).argsort(axis=1)
+        exists = wiring.among(self._checked(network), list(ranks < self.width(size)))
         in_slab = wiring.choose(mask_key, exists, self.nonzeros(size))
         slab = self.components(in_slab).slab
         return jnp.where(in_slab, slab.sample(slab_key, (network.size,)), 0)
 
     def log_density(self, theta: Array) -> Array:
-        raise ValueError(
-            "The adaptive prior ranges over networks of many sizes, so it has no density on one. "
-            "Given N it is SpikeSlab(H * N * L, N**H)."
+        """The mask's probability times the nonzero weights' density; -inf off the support."""
+        inputs = 1 + (len(theta) - self.network().size) // self.network().width
+        network, in_slab = self.network(inputs), theta != 0
+        size = jnp.clip(self.size(in_slab), 1, self.capacity)
+        width, count, bound = self.width(size), self.nonzeros(size), self.bound(size)
+        used = jnp.stack(
+            [
+                jnp.sum(weights.any(axis=1) | biases | onward.any(axis=0))
+                for (weights, biases), (onward, _) in pairwise(network.unflatten(in_slab))
+            ]
         )
+        # The chance that the units in use are among those that exist.
+        index = jnp.arange(network.width)
+        log_chances = jnp.log(jnp.maximum(width - index, 0) / (network.width - index))
+        value = jnp.where(index < used[:, None], log_chances, 0).sum() - count * jnp.log(2 * bound)
+        value += jnp.asarray(self.log_size_probabilities - self.log_mask_counts(inputs))[size - 1]
+        is_supported = (in_slab.sum() == count) & jnp.all(jnp.abs(theta) <= bound)
+        return jnp.where(is_supported, value, -jnp.inf)
 
     def log_mask_counts(self, inputs: int) -> NDArray:
         """The logarithm of the number of masks, for each of `sizes`."""
@@ -153,7 +169,7 @@ class Adaptive(WeightPrior):
         table = self.log_size_probabilities
         if not np.isfinite(table).any():
             raise ValueError(f"With {self.rows} rows, no N up to the capacity is possible.")
-        return int(self.sizes[special.softmax(table).argmax()])
+        return int(self.sizes[table.argmax()])
 
     def _given(self, name: str) -> Any:
         if self.rows is None:

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbnn import health, likelihood, wiring
+from jaxbnn import health, likelihood
 from jaxbnn.engine.program import Program, Record, Stage
 from jaxbnn.kernels import langevin, mask
 from jaxbnn.kernels.minibatch import stratified_rows
@@ -51,6 +51,8 @@ class Chain(NamedTuple):
     vitals: Vitals
     last_sound: tuple[Array, Array]  # The position and indicators.
     expected_error: Array
+    moves: Array
+    rates: mask_round.Rates  # Of the latest round.
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ class LangevinProgram(Program):
             Vitals(zero, zero, zero),
             (position, in_slab),
             expected_error,
+            jnp.zeros((), int),
+            mask_round.Rates(zero, zero, zero, zero),
         )
         return chain, Record(theta, self.model.noise(position, data), expected_error, {})
 
@@ -109,8 +113,8 @@ class LangevinProgram(Program):
         moves = jnp.maximum(chain.vitals.moves, 1)
         error = chain.vitals.squared_error / moves
         is_sound = error < health.tolerated_error(chain.expected_error, model.rows)
-        if self._has_momentum:
-            hottest = health.tolerated_temperature(moves * model.prior.room(model.network).nonzeros)
+        if self.kernel.HAS_MOMENTUM:
+            hottest = health.tolerated_temperature(moves * self._moving_weights)
             is_sound &= chain.vitals.temperature / moves < hottest
         current = chain.state.position, chain.in_slab
         position, in_slab = mask.select(is_sound, current, chain.last_sound)
@@ -136,9 +140,8 @@ class LangevinProgram(Program):
         )
         state = langevin.State(position, jax.random.normal(momentum_key, position.shape))
         vitals = jax.tree.map(jnp.zeros_like, chain.vitals)
-        return Chain(
-            state, in_slab, tuning, vitals, (position, in_slab), chain.expected_error
-        ), None
+        chain = chain._replace(state=state, in_slab=in_slab, last_sound=(position, in_slab))
+        return chain._replace(tuning=tuning, vitals=vitals), None
 
     def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
         """Advance to the next draw."""
@@ -148,30 +151,28 @@ class LangevinProgram(Program):
         before, statistics = chain.in_slab, {"step_size": chain.tuning.step_size}
         if self.is_steep:
             rng_key, round_key = jax.random.split(rng_key)
-            chain, rates = self._move_mask(round_key, chain, data)
-            statistics |= rates
+            is_due = chain.moves % mask_round.period(self._passes) == 0
+            chain = jax.lax.cond(is_due, self._round, lambda *_: chain, round_key, chain, data)
         chain, _ = jax.lax.scan(block, chain, jax.random.split(rng_key, blocks))
 
         position, momentum = chain.state
         error = self._monitored_error(position, data)
         # Weights in a narrow spike never feel the data, and would hide the others' heat.
-        moving = chain.in_slab if model.prior.is_sparse else True
+        moving = chain.in_slab | (not model.prior.is_sparse)
         excess = jnp.sum(model.theta(momentum) ** 2 - 1, where=moving)
-        temperature = 1 + excess / model.prior.room(model.network).nonzeros
-        if self._has_momentum:
+        temperature = 1 + excess / jnp.maximum(moving.sum(), self._moving_weights)
+        if self.kernel.HAS_MOMENTUM:
             statistics["temperature"] = temperature
         if model.prior.has_spike:
             statistics["slab_share"] = jnp.mean(chain.in_slab)
             statistics["mask_turnover"] = jnp.mean(chain.in_slab != before)
-        if model.prior.is_sparse:
-            old, new = (wiring.connected(model.network, each) for each in (before, chain.in_slab))
-            statistics["connected_weights"] = new.sum()
-            statistics["connected_turnover"] = jnp.sum(old != new) / jnp.maximum(new.sum(), 1)
+        if self.is_steep:
+            statistics |= mask_round.statistics(model, before, chain.in_slab, chain.rates)
         vitals = jax.tree.map(jnp.add, chain.vitals, Vitals(jnp.ones(()), error, temperature))
         record = Record(model.theta(position), model.noise(position, data), error, statistics)
-        return chain._replace(vitals=vitals), record
+        return chain._replace(vitals=vitals, moves=chain.moves + 1), record
 
-    def _move_mask(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, dict]:
+    def _round(self, rng_key: Array, chain: Chain, data: Data) -> Chain:
         """Make the Metropolis moves, then slow any weight that they left far stiffer."""
         model, tuning, position = self.model, chain.tuning, chain.state.position
         (theta, in_slab), rates = mask_round.step(
@@ -180,7 +181,7 @@ class LangevinProgram(Program):
             mask.State(model.theta(position), chain.in_slab),
             data,
             model.noise(position, data),
-            rows_to_read=self.thin * self.batch_size,
+            self._passes,
         )
         position = position.at[: model.network.size].set(theta)
         measured = preconditioner.measure_curvature(model, position, data, self.batch_size)
@@ -189,7 +190,8 @@ class LangevinProgram(Program):
             state=chain.state._replace(position=position),
             in_slab=in_slab,
             tuning=tuning._replace(precision=precision),
-        ), rates
+            rates=rates,
+        )
 
     def _outgrown(
         self, precision: Array, measured: preconditioner.Curvature, noise: Array, in_slab: Array
@@ -200,8 +202,12 @@ class LangevinProgram(Program):
         return jnp.where(needed * scale**2 > CURVATURE_MARGIN, needed, precision)
 
     @property
-    def _has_momentum(self) -> bool:
-        return self.kernel.HAS_MOMENTUM
+    def _moving_weights(self) -> int:
+        return self.model.prior.room(self.model.network).nonzeros
+
+    @property
+    def _passes(self) -> float:
+        return self.thin * self.batch_size / self.model.rows
 
     def _monitored_error(self, position: Array, data: Data) -> Array:
         """The mean squared residual on evenly spaced rows; NaN if the chain has diverged."""

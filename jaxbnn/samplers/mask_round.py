@@ -1,4 +1,7 @@
-"""The Metropolis moves that precede each draw of a sparse network."""
+"""The round of Metropolis moves that a sparse network gets between its gradient steps."""
+
+import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +14,17 @@ from jaxbnn.priors.adaptive import Adaptive
 from jaxbnn.priors.base import ContinuousPrior
 
 MOST_FLIPS = 16
-ROUND_SHARE = 0.25  # Single flips may cost this much beside the gradients.
+# Between rounds the gradients read all rows this often, so that each side takes similar time.
+PASSES_A_ROUND, PASSES_A_FLIP = 3, 4
+
+
+class Rates(NamedTuple):
+    """The share of each move that a round accepted."""
+
+    output: Array
+    output_flip: Array
+    flip: Array
+    idle: Array
 
 
 def first_mask(rng_key: Array, model: Model, theta: Array) -> Array:
@@ -25,39 +38,49 @@ def first_mask(rng_key: Array, model: Model, theta: Array) -> Array:
     return wiring.largest(jnp.where(exists, rank, -1), room.nonzeros)
 
 
+def period(passes: float) -> int:
+    """Draws between rounds, if the gradients of a draw read all rows `passes` times."""
+    return math.ceil(PASSES_A_ROUND / passes)
+
+
 def step(
-    rng_key: Array, model: Model, state: mask.State, data: Data, noise: Array, rows_to_read: int
-) -> tuple[mask.State, dict[str, Array]]:
-    """One round, and its statistics. `rows_to_read` is what the gradients of a draw read."""
+    rng_key: Array, model: Model, state: mask.State, data: Data, noise: Array, passes: float
+) -> tuple[mask.State, Rates]:
     size_key, idle_key, flip_key, output_key = jax.random.split(rng_key, 4)
-    prior, statistics = model.prior, {}
-    target = mask.Target(model.network, prior.components(), data, noise)
+    prior, components = model.prior, model.prior.components()
     if isinstance(prior, Adaptive):
-        before = prior.size(state.in_slab)
         state, components = resize.step(size_key, model.network, prior, state)
-        target, size = target._replace(prior=components), prior.size(state.in_slab)
-        statistics = {
-            "N": size,
-            "N_turnover": size != before,
-            "at_capacity": size == prior.capacity,
-        }
+    target = mask.Target(model.network, components, data, noise)
 
+    def flip(carry: tuple[mask.State, Array], dice: mask.Dice) -> tuple[tuple, Array]:
+        state, residuals, is_accepted = mask.flip(target, *carry, dice)
+        return (state, residuals), is_accepted
+
+    refreshed = flipped = jnp.zeros(())
     if prior.is_sparse:
-        *carry, statistics["idle_acceptance"] = mask.refresh_idle(
-            idle_key, target, state, target.residuals(state.theta)
-        )
-
-        def flip(carry: list, dice: mask.Dice) -> tuple[list, Array]:
-            *carry, is_accepted = mask.flip(target, *carry, dice)
-            return carry, is_accepted
-
-        flips = max(1, min(MOST_FLIPS, int(ROUND_SHARE * rows_to_read / model.rows)))
-        (state, _), accepted = jax.lax.scan(flip, carry, mask.Dice.roll(flip_key, target, flips))
-        statistics["flip_acceptance"] = accepted.mean()
-
-    state, flipped, statistics["output_acceptance"] = output_layer.step(
-        output_key, target, state, flips=prior.is_sparse
+        residuals = target.residuals(state.theta)
+        state, residuals, refreshed = mask.refresh_idle(idle_key, target, state, residuals)
+        flips = min(MOST_FLIPS, math.ceil(passes / PASSES_A_FLIP))
+        dice = mask.Dice.roll(flip_key, target, flips)
+        (state, _), flipped = jax.lax.scan(flip, (state, residuals), dice)
+    state, output_flipped, redrawn = output_layer.step(output_key, target, state, prior.is_sparse)
+    return state, Rates(
+        *map(jnp.mean, (1.0 * redrawn, output_flipped, 1.0 * flipped, 1.0 * refreshed))
     )
-    if prior.is_sparse:
-        statistics["output_flip_acceptance"] = flipped
-    return state, statistics
+
+
+def statistics(model: Model, before: Array, after: Array, rates: Rates) -> dict[str, Array]:
+    """What shows whether the mask moves, from its value at one draw and at the next."""
+    prior = model.prior
+    if not prior.is_sparse:
+        return {"output_acceptance": rates.output}
+    old, new = (wiring.connected(model.network, in_slab) for in_slab in (before, after))
+    figures = {f"{move}_acceptance": rate for move, rate in rates._asdict().items()} | {
+        "connected_weights": new.sum(),
+        "connected_turnover": jnp.sum(old != new) / jnp.maximum(new.sum(), 1),
+    }
+    if isinstance(prior, Adaptive):
+        size = prior.size(after)
+        figures["N"], figures["N_turnover"] = size, size != prior.size(before)
+        figures["at_capacity"] = size == prior.capacity
+    return figures

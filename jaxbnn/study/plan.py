@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+
+from jaxbnn.checks import whole_number
 
 # Far beyond any sweep that would end. They turn a slip of the keyboard into an error at once.
 LIMITS = {
@@ -44,10 +45,7 @@ class Plan:
 
 
 def _count(name: str, value: int) -> int:
-    least, most = LIMITS[name]
-    if not (isinstance(value, Integral) and least <= value <= most):
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}")
-    return int(value)
+    return whole_number(name, value, *LIMITS[name])
 
 
 DEFAULT = Plan(
@@ -60,7 +58,4 @@ DEFAULT = Plan(
     draws=100,
     warmup=None,
 )
-# One prior, because most of a short sweep is spent compiling for each prior and size.
-QUICK = replace(
-    DEFAULT, priors=("mixture",), sizes=(128, 512, 2048), seeds=2, draws=50, warmup=4000
-)
+QUICK = replace(DEFAULT, sizes=(128, 512, 2048), seeds=2, chains=2, draws=50, warmup=4000)

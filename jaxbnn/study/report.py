@@ -113,7 +113,7 @@ def _summarize(results: Sequence[Result]) -> Row:
 
 def _statistic_rows(series: Sequence[Series]) -> list[Row]:
     medians = {
-        (each.truth.name, n): pd.DataFrame([result.statistics for _, result in fits]).median()
+        (each.truth.name, n): _medians([result.statistics for _, result in fits])
         for each in series
         for n, fits in each.fits.items()
     }
@@ -124,6 +124,12 @@ def _statistic_rows(series: Sequence[Series]) -> list[Row]:
         for (function, n), median in medians.items()
         if names
     ]
+
+
+def _medians(statistics: Sequence[dict[str, float]]) -> pd.Series:
+    table = pd.DataFrame(statistics)
+    # A fit lists only the values of N that it visited.
+    return table.fillna({name: 0 for name in table if name.startswith("P(N=")}).median()
 
 
 def _group_warnings(outcome: Outcome) -> list[dict[str, Any]]:

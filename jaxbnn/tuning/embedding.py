@@ -1,6 +1,6 @@
 """Write a sum of ramps into a given network, within the room that its prior leaves."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from jaxbnn.priors.base import Room, WeightPrior
 USED_SHARE = 0.8  # Of a layer's units. The others leave the mask somewhere to move.
 LARGEST_IN_SLAB_SPREADS = 1.4  # Four fifths of a uniform slab's bound.
 HEIGHT_SCALE = 3.0  # The ridge on refitted heights, in the targets' root mean square.
+LEAST_RIDGE = 1e-12  # A row. Two ramps can agree on every row, and the noise can be tiny.
 ROWS_AT_ONCE = 2**15
 
 
@@ -22,8 +23,8 @@ class Ramps(NamedTuple):
     low: NDArray
     high: NDArray
 
-    def take(self, index: NDArray) -> Self:
-        return self._make(part[index] for part in self)
+    def take(self, index: NDArray) -> "Ramps":
+        return Ramps(*(part[index] for part in self))
 
     def features(self, x: NDArray) -> NDArray:
         """(rows, ramps + 1) values, ending with the constant."""
@@ -36,9 +37,8 @@ def most_ramps(network: Network, prior: WeightPrior) -> int:
     room, layers = prior.room(network), min(network.depth, 3)
     if layers < 2:
         return 0
-    affordable = (room.nonzeros - _nonzeros(network, np.zeros((0, 1))) - network.depth) // (
-        layers + 3
-    )
+    overhead = _nonzeros(network, np.ones((1, 1))) - (layers + 3)
+    affordable = (room.nonzeros - overhead) // (layers + 3)
     return max(0, min(affordable, int(USED_SHARE * room.width)))
 
 
@@ -49,7 +49,7 @@ def embed(network: Network, prior: WeightPrior, ramps: Ramps, data: Data, noise:
     """
     x, y = np.asarray(data.x, float), np.asarray(data.y, float)
     largest = LARGEST_IN_SLAB_SPREADS * prior.components().slab_variance ** 0.5
-    ridge = (noise / HEIGHT_SCALE) ** 2 / max(np.mean(y**2), noise**2)
+    ridge = (noise / HEIGHT_SCALE) ** 2 / max(np.mean(y**2), noise**2) + LEAST_RIDGE * len(y)
     ramps, heights = _prune(network, prior.room(network), ramps, *_gram(ramps, x, y, ridge))
 
     # Layers before the ramps' own carry their inputs, shifted so that the ReLU passes them.
@@ -60,9 +60,14 @@ def embed(network: Network, prior: WeightPrior, ramps: Ramps, data: Data, noise:
     narrowest = abs(heights[:-1]) / (largest * later_gain * _first_gain(ramps, shift, largest))
     widening = np.maximum(narrowest - (ramps.high - ramps.low), 0) / 2
     ramps = ramps._replace(low=ramps.low - widening, high=ramps.high + widening)
-    heights = np.linalg.solve(*_gram(ramps, x, y, ridge))
+    # Of the rescalings that leave f alone, the posterior favours large incoming weights.
+    gain = _first_gain(ramps, shift, largest)
+    top = np.minimum(largest, gain * later_gain * (ramps.high - ramps.low))
+    # A height is the ramp's top times an output weight, which the slab must hold too.
+    gram, totals = _gram(ramps, x, y, ridge)
+    heights = np.linalg.solve(gram + np.diag((noise / largest / np.append(top, 1)) ** 2), totals)
     bound = prior.components().bound
-    return np.clip(_theta(network, ramps, heights, shift, largest), -bound, bound)
+    return np.clip(_theta(network, ramps, heights, shift, gain, top), -bound, bound)
 
 
 def _gram(ramps: Ramps, x: NDArray, y: NDArray, ridge: float) -> tuple[NDArray, NDArray]:
@@ -108,12 +113,9 @@ def _first_gain(ramps: Ramps, shift: NDArray, largest: float) -> NDArray:
 
 
 def _theta(
-    network: Network, ramps: Ramps, heights: NDArray, shift: NDArray, largest: float
+    network: Network, ramps: Ramps, heights: NDArray, shift: NDArray, gain: NDArray, top: NDArray
 ) -> NDArray:
-    """Each ramp as relu(top - gain * relu(high - z)), in the last hidden layers.
-
-    Rescaling a unit leaves f alone, and the posterior favours incoming weights that fill the slab.
-    """
+    """Each ramp as relu(top - slope * relu(high - z)), in the last hidden layers."""
     layers = [(np.zeros(shape), np.zeros(shape[0])) for shape in network.shapes]
     carriers = max(network.depth - 3, 0)
     directions, units = ramps.directions, np.arange(len(ramps.low))
@@ -126,12 +128,10 @@ def _theta(
         directions = directions[:, used]
     (first, first_biases), *later, (last, last_bias) = layers[carriers:]
 
-    gain, width = _first_gain(ramps, shift, largest), ramps.high - ramps.low
     first[units, : directions.shape[1]] = -gain[:, None] * directions
     first_biases[units] = gain * (ramps.high + ramps.directions @ shift)
-    top = np.minimum(largest, gain * largest ** len(later) * width)
     for weights, _ in later:
-        weights[units, units] = (top / (gain * width)) ** (1 / len(later))
+        weights[units, units] = (top / (gain * (ramps.high - ramps.low))) ** (1 / len(later))
     later[-1][0][units, units] *= -1
     later[-1][1][units] = top
     last[0, units], last_bias[0] = heights[:-1] / top, heights[-1]

@@ -1,14 +1,16 @@
 """A diagonal preconditioner from the likelihood's Gauss-Newton curvature."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn import blocks
 from jaxbnn.model import Data, Model
-from jaxbnn.network import Network, matmul
+from jaxbnn.network import Network, affine, matmul
 
 MEASURED_ROWS = 4096  # For a dense network. A steep ramp may rest on any one row.
 # A dead unit has no curvature until it wakes, so it borrows this share of its layer's mean.
@@ -28,30 +30,17 @@ def measure_curvature(model: Model, position: Array, data: Data, batch_size: int
     network, theta = model.network, model.theta(position)
     if not model.prior.is_sparse:
         data = data.take(slice(None, None, math.ceil(model.rows / MEASURED_ROWS)))
-    activations = network.activations(theta, data.x)
-    outputs = network.apply(theta, data.x)
-    slopes = _output_slopes(network, theta, activations, outputs)
-
-    def total(row_weights: Array) -> Array:
-        squares = (slope**2 * row_weights * (model.rows / len(data.y)) for slope in slopes)
-        return network.flatten(
-            (matmul(square, source.T**2), square.sum(axis=1))
-            for square, source in zip(squares, activations, strict=True)
-        )
-
-    diagonal = total(jnp.ones(()))
-    reserve = _one_open_row(network, theta, activations)
+    sums = blocks.sum_rows(partial(_sums, network, theta), data.x, data.y)
+    diagonal, variance, squares = jax.tree.map(lambda total: total / len(data.y), sums)
+    diagonal *= model.rows
+    reserve = _one_open_row(network, theta, squares)
     if not model.prior.is_sparse:
         layers = network.unflatten(diagonal)
         reserve += POOLING * network.flatten(
             jax.tree.map(lambda part: jnp.full_like(part, part.mean()), layers)
         )
-    # Strata cancel the part of a residual that its neighbours share.
-    residuals = (data.y - outputs) / model.noise(position, data)
-    roughness = jnp.diff(residuals, append=residuals[-2:-1] if len(residuals) > 1 else 0.0) ** 2 / 2
-    return Curvature(
-        diagonal, reserve, _sampling_variance(model.rows, batch_size) * total(roughness)
-    )
+    variance *= model.rows * _sampling_variance(model.rows, batch_size)
+    return Curvature(diagonal, reserve, variance / model.noise(position, data) ** 2)
 
 
 def position_scale(model: Model, precision: Array, in_slab: Array) -> Array:
@@ -60,25 +49,41 @@ def position_scale(model: Model, precision: Array, in_slab: Array) -> Array:
     return model.join(jax.lax.rsqrt(precision + 1 / variance), (2 * model.rows + 2) ** -0.5)
 
 
-def _output_slopes(
-    network: Network, theta: Array, activations: list[Array], outputs: Array
-) -> list[Array]:
-    """For each layer, the (units, rows) derivatives of f by the units' inputs."""
-    slopes = [jnp.where(jnp.abs(outputs) < (network.clip or jnp.inf), 1.0, 0.0)[None]]
-    layers = zip(network.unflatten(theta)[:0:-1], activations[:0:-1], strict=True)
-    for (weights, _), source in layers:
-        slopes.append(jnp.where(source > 0, matmul(weights.T, slopes[-1]), 0))
-    return slopes[::-1]
+def _sums(
+    network: Network, theta: Array, is_real: Array, x: Array, y: Array
+) -> tuple[Array, Array, list[Array]]:
+    """Sums over rows of f's squared gradient, of that times r², and of squared activations."""
+    layers, activations = network.unflatten(theta), network.activations(theta, x)
+    outputs = affine(layers[-1], activations[-1])[0]
+    # The derivatives of f by each layer's (units, rows) inputs, from the last layer down.
+    slopes = [jnp.where(outputs == network.clipped(outputs), is_real, 0)[None]]
+    for (weights, _), source in zip(layers[:0:-1], activations[:0:-1], strict=True):
+        slopes.insert(0, jnp.where(source > 0, matmul(weights.T, slopes[0]), 0))
+    squares = [source**2 for source in activations]
+
+    def total(row_weights: Array | float) -> Array:
+        weighted = (slope**2 * row_weights for slope in slopes)
+        return network.flatten(
+            (matmul(each, square.T), each.sum(axis=1))
+            for each, square in zip(weighted, squares, strict=True)
+        )
+
+    # Strata cancel the part of a residual that its neighbours share.
+    residuals = y - network.clipped(outputs)
+    roughness = jnp.diff(residuals, prepend=residuals[1:2].sum()) ** 2 / 2
+    return total(1.0), total(roughness), [matmul(square, is_real) for square in squares]
 
 
-def _one_open_row(network: Network, theta: Array, activations: list[Array]) -> Array:
+def _one_open_row(network: Network, theta: Array, mean_squares: list[Array]) -> Array:
     """The curvature that one typical row would give if no ReLU blocked it.
 
     A steep ramp between two inputs has none of its own, and would otherwise step over them.
     """
     layers, reach = [], jnp.ones(1)
-    for (weights, _), source in zip(network.unflatten(theta)[::-1], activations[::-1], strict=True):
-        layers.append((reach[:, None] * jnp.mean(source**2, axis=1), reach))
+    for (weights, _), source in zip(
+        network.unflatten(theta)[::-1], mean_squares[::-1], strict=True
+    ):
+        layers.append((reach[:, None] * source, reach))
         reach = matmul(reach, weights**2)
     return network.flatten(layers[::-1])
 
