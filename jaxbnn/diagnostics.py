@@ -106,8 +106,9 @@ def summarise(
         rhat, ess = map(np.asarray, _rhat_and_ess(values - values.mean(axis=(0, 1))))
         # Where f is the same in every draw, as when it is clipped, there is nothing to mix.
         varies = np.ptp(values, axis=(0, 1)) > 0
-        if varies.any():
-            rhat, ess = np.nan_to_num(rhat[varies], nan=np.inf), np.nan_to_num(ess[varies])
+        rhat, ess = np.nan_to_num(rhat[varies], nan=np.inf), np.nan_to_num(ess[varies])
+        if not varies.any():
+            rhat = ess = np.array([math.nan])
     typical_rhat, typical_ess = float(np.median(rhat)), float(np.median(ess))
     return Summary(
         chains,
@@ -133,7 +134,12 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
     warnings = []
     if draws < LEAST_DRAWS:
         warnings.append(f"Too few draws to judge mixing. Ask for at least {LEAST_DRAWS}.")
-    elif not rhat <= LARGEST_RHAT:
+    elif math.isnan(rhat):
+        warnings.append(
+            "f is the same in every draw, so its intervals have no width. A sparse prior does "
+            "this when it finds no signal; try prior='atoms'."
+        )
+    elif rhat > LARGEST_RHAT:
         warnings.append(
             f"The chains have not mixed (R-hat {rhat:.2f}, above {LARGEST_RHAT}), so intervals "
             "may be unreliable. Raise warmup and draws."

@@ -99,7 +99,7 @@ def test_the_compilation_cache_is_set_only_where_it_may_be(
 def test_the_script_sweeps_a_users_function_with_the_real_sampler(tmp_path):
     (tmp_path / "shapes.py").write_text("def kink(x):\n    return abs(x - 0.4)\n")
     options = (
-        "--functions shapes:kink --priors gaussian --n 64 --seeds 2 "
+        "--functions shapes:kink --priors auto --n 64 --seeds 2 "
         "--chains 2 --draws 10 --warmup 200 --out out"
     )
     done = subprocess.run(

@@ -124,6 +124,7 @@ WHITE = np.random.default_rng(0).normal(size=(4, 200, 128)).astype(np.float32)
     ("values", "statistics", "message"),
     [
         (WHITE + np.float32([0, 0, 0, 3])[:, None, None], {}, "have not mixed"),
+        (0 * WHITE, {}, "the same in every draw"),
         (WHITE[:, :4], {}, "Too few draws"),
         (WHITE, {"mask_turnover": 0.0}, "No weight crossed"),
         (WHITE, {"divergences": 0.05}, "5% of NUTS trajectories diverged"),

@@ -88,9 +88,10 @@ def test_one_row_leaves_wide_intervals():
     assert posterior.predict([[1.0, 2.0]]) == pytest.approx(30, rel=0.2)
 
 
-def test_the_papers_spike_is_sampled_with_a_warning():
-    posterior = fit(prior=Relaxed.from_paper(jaxbnn.theory.sizes(1000, 1.5, 1)), noise=NOISE)
-    assert any("No weight crossed" in text for text in posterior.summary().warnings)
+def test_weights_cross_even_the_papers_spike():
+    prior = Relaxed.from_paper(jaxbnn.theory.sizes(1000, 1.5, 1))
+    posterior = fit(prior=prior, sampler=jaxbnn.samplers.SGHMC(start="adam"), noise=NOISE, draws=50)
+    assert posterior.summary().statistics["connected_turnover"] > 0 and faults(posterior) == []
     assert rms(posterior.predict(X) - TRUTH) < NOISE
     assert (posterior.noise == NOISE).all()
 

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -124,7 +124,8 @@ def test_the_comparison_fails_for_a_broken_kernel(sampler, fault, rows, batch_si
     # A class of its own, so that no other fit shares its compiled code.
     @dataclass(frozen=True)
     class Broken(sampler):
-        kernel = SimpleNamespace(**vars(sampler.kernel) | fault)
+        kernel = ModuleType("broken")
+        vars(kernel).update(vars(sampler.kernel) | fault)
 
     with warnings.catch_warnings(action="ignore", category=jaxbnn.SamplingWarning):
         posterior = fit(rows, Broken(), batch_size)
