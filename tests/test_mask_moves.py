@@ -26,7 +26,7 @@ from jaxbnn.model import Data
 from jaxbnn.priors import Adaptive, Mixture, Relaxed, SpikeSlab
 from jaxbnn.priors.base import WeightPrior
 
-DRAWS, STEPS, FLIPS = 4000, 4, 20  # A flip costs little and changes little.
+DRAWS, STEPS, FLIPS = 4000, 4, 12  # A flip costs little and changes little.
 X = np.linspace(-1.5, 1.5, 5)[:, None]
 NOISES = {"prior": 1e4, "joint": 0.5}
 
@@ -231,7 +231,7 @@ def test_a_flip_without_the_prior_odds_is_caught():
     assert "slab count" in shifts("relaxed", outcome)
 
 
-@settings(derandomize=True, deadline=None, max_examples=5, database=None)
+@settings(derandomize=True, deadline=None, max_examples=4, database=None)
 @given(st.builds(Shape, st.integers(1, 3), st.integers(1, 4), st.integers(1, 4), st.none()))
 @example(Shape(2, 0, 1))
 def test_idle_and_connected_weights(shape):

@@ -12,6 +12,7 @@ from sparse_reference import Shape
 import jaxbnn
 from jaxbnn.engine import compiled, loop
 from jaxbnn.priors import Adaptive, Mixture, SpikeSlab
+from jaxbnn.samplers import SGHMC
 
 pytestmark = pytest.mark.filterwarnings("error::jaxbnn.SamplingWarning")
 
@@ -31,10 +32,9 @@ def compile_quickly(monkeypatch):
     monkeypatch.setattr(loop, "compile_chunk", quick(compiled.compile_chunk))
 
 
-def fit(prior, network=None, draws=1000):
-    return jaxbnn.fit(
-        X, Y, prior=prior, network=network, noise=NOISE, standardize=False, draws=draws
-    )
+def fit(prior, network=None):
+    options = {"sampler": SGHMC(thin=25), "warmup": 1000, "draws": 1000}
+    return jaxbnn.fit(X, Y, prior=prior, network=network, noise=NOISE, standardize=False, **options)
 
 
 def assert_probabilities_agree(events, truth):
