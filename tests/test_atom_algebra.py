@@ -8,6 +8,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from jaxbnn.atoms import marginal, ramps
+from jaxbnn.atoms.background import Background
 from jaxbnn.atoms.design import RowDesign
 from jaxbnn.atoms.model import AtomData, AtomModel, Position
 from jaxbnn.atoms.ramps import CENTRE, WIDTH
@@ -16,7 +17,8 @@ from jaxbnn.kernels.atom_proposals import Dice
 from jaxbnn.priors import Atoms
 
 PRIOR = Atoms(3.0, 0.3, smallest_scale=0.1, largest_scale=3.0, width_bands=3, scale_bands=2)
-ROWS, SLOTS = 32768, 16
+ROWS, SLOTS, TERMS = 32768, 16, 16
+HYPER = np.array([0.9, 0.2, 0.8, 0.7])
 INPUTS = {
     "even": lambda rng, shape: rng.uniform(-1, 1, shape),
     "ties": lambda rng, shape: rng.integers(0, 11, shape) / 10,
@@ -42,8 +44,17 @@ def features(position, data, x):
     return np.column_stack([values * np.asarray(position.active), np.ones(len(x))])
 
 
-def gram_of(position, data):
-    return np.asarray(init(AtomModel(PRIOR, False), position, data, 0.0).gram)
+def term_values(background, x):
+    (_, _, low, high), rises, offsets, *_ = jax.tree.map(np.asarray, background)
+    return np.clip((x[:, :1] - low) / (high - low), 0, 1) @ rises + offsets
+
+
+def data_of(x, y, noise=1.0, padding=0):
+    return AtomData.of(x, y, noise, PRIOR.terms(x.shape[1]), padding)
+
+
+def products_of(position, data):
+    return jax.tree.map(np.asarray, init(AtomModel(PRIOR, False), position, data, 0.0).products)
 
 
 def awkward_atoms(rng, inputs):
@@ -52,7 +63,7 @@ def awkward_atoms(rng, inputs):
     marks[:5, CENTRE] = 0, 1 - 1e-12, 0.7, 0.7 + 1e-6, 0.7
     marks[5, WIDTH] = 1 - 1e-12  # Overhangs the data.
     marks[6] = marks[7]
-    return Position(marks, np.arange(SLOTS) != 8, 0.0)
+    return Position(marks, np.arange(SLOTS) != 8, 0.0, HYPER)
 
 
 @pytest.mark.parametrize("design", ["sorted", "rows", "three inputs"])
@@ -61,14 +72,36 @@ def test_gram_matrix_is_that_of_the_features(name, design):
     rng = np.random.default_rng(0)
     x = INPUTS[name](rng, (ROWS, 3 if design == "three inputs" else 1))
     y = rng.normal(size=ROWS)
-    data, position = AtomData.of(x, y, 1.0), awkward_atoms(rng, x.shape[1])
+    data, position = data_of(x, y), awkward_atoms(rng, x.shape[1])
     if design == "rows":
         data = data._replace(design=RowDesign.of(x, y))
     columns = np.column_stack([features(position, data, x), y])
     # Running sums of x² lose ten digits for each row that lies on a narrowest ramp.
     on_ramps = ((columns > 0) & (columns < 1))[:, :5].sum(axis=0).max()
     slack = 1e-5 * (1 + on_ramps) if design == "sorted" else 1e-6
-    np.testing.assert_allclose(gram_of(position, data), columns.T @ columns, rtol=0, atol=slack)
+    gram, overlaps = products_of(position, data)
+    np.testing.assert_allclose(gram, columns.T @ columns, rtol=0, atol=slack)
+    terms = term_values(data.background, x)
+    np.testing.assert_allclose(overlaps, columns.T @ terms, rtol=0, atol=10 * slack)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 9, 5000])
+@pytest.mark.parametrize("name", INPUTS)
+def test_background_terms_are_orthogonal_polynomials(name, rows):
+    x = INPUTS[name](np.random.default_rng(5), (rows, 1))
+    background = Background.of(x, np.zeros(rows), TERMS)
+    terms, norms = term_values(background, x), np.asarray(background.norms)
+    columns = np.column_stack([terms, np.ones(rows)])
+    np.testing.assert_allclose(columns.T @ columns, np.diag([*norms, rows]), atol=1e-8 * rows)
+    if name != "far from zero":  # There float32 cannot tell some inputs apart.
+        assert np.count_nonzero(norms) == min(TERMS, len(np.unique(x)) - 1)
+    low, high = map(np.asarray, background.pieces[2:])
+    assert np.all(high - low > 90 * np.spacing(np.maximum(abs(low), abs(high)).astype(np.float32)))
+    if name == "even" and rows > 2:
+        knots = low[np.asarray(background.rises).any(axis=1), None]
+        for degree, values in enumerate(term_values(background, knots).T[norms > 0][:7], 1):
+            fitted = np.polynomial.Legendre.fit(knots[:, 0], values, degree)
+            np.testing.assert_allclose(fitted(knots[:, 0]), values, atol=1e-8)
 
 
 @pytest.mark.parametrize("inputs", [1, 3])
@@ -88,7 +121,7 @@ def test_updated_gram_matrix_equals_a_fresh_one(inputs):
     rng, rows = np.random.default_rng(2), 60
     x = rng.exponential(size=(rows, inputs)).round(1)
     y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=rows)
-    model, data = AtomModel(PRIOR, learns_noise=True), AtomData.of(x, y, 1.0)
+    model, data = AtomModel(PRIOR, learns_noise=True), data_of(x, y)
     moves, zero = kernel.moves_for(model, inputs), jnp.zeros(())
     marks = jnp.zeros((2 * SLOTS, ramps.mark_count(inputs)))
 
@@ -96,28 +129,58 @@ def test_updated_gram_matrix_equals_a_fresh_one(inputs):
         state, info = kernel.step(model, moves, dice, state, data, zero)
         # After every step, because a later move would overwrite a stale row.
         fresh = kernel.init(model, state.position, data, zero)
-        errors = abs(state.gram - fresh.gram).max(), abs(state.log_density - fresh.log_density)
+        errors = [
+            abs(own - new).max(initial=0)
+            for own, new in zip(state.products, fresh.products, strict=True)
+        ]
+        errors.append(abs(state.log_density - fresh.log_density))
         return state, (info, jnp.stack(errors))
 
     @jax.jit
     def run(key):
-        state = kernel.init(model, Position(marks, jnp.zeros(len(marks), bool), zero), data, zero)
+        state = kernel.init(
+            model, Position(marks, jnp.zeros(len(marks), bool), zero, HYPER), data, zero
+        )
         return jax.lax.scan(advance, state, Dice.roll(key, 2000, marks.shape[1]))
 
     state, (info, errors) = jax.tree.map(np.asarray, run(jax.random.key(0)))
     assert set(info.move[info.is_accepted]) == set(range(len(moves)))
     assert errors.max() < 1e-7
     columns = np.column_stack([features(state.position, data, x), y])
-    np.testing.assert_allclose(state.gram, columns.T @ columns, atol=1e-7)
+    np.testing.assert_allclose(state.products.gram, columns.T @ columns, atol=1e-7)
 
 
 def test_padding_changes_nothing():
     rng = np.random.default_rng(4)
     x, y = rng.normal(size=(50, 1)).round(1), rng.normal(size=50)
     arguments = AtomModel(PRIOR, learns_noise=False), awkward_atoms(rng, 1)
-    plain, padded = (init(*arguments, AtomData.of(x, y, 1.0, n), 0.0) for n in (0, ROWS - 50))
-    np.testing.assert_allclose(padded.gram, plain.gram, rtol=1e-12)
+    plain, padded = (init(*arguments, data_of(x, y, padding=n), 0.0) for n in (0, ROWS - 50))
+    np.testing.assert_allclose(np.hstack(padded.products), np.hstack(plain.products), atol=1e-9)
     np.testing.assert_allclose(padded.log_density, plain.log_density, rtol=1e-12)
+
+
+@jax.jit
+def log_marginal(gram, log_scales, noise, rows):
+    independent = marginal.Normal.of(log_scales, jnp.zeros(len(log_scales), bool), 0.0)
+    return marginal.log_marginal(gram, independent, noise, rows)
+
+
+def test_log_density_is_that_of_y_with_a_background_and_correlated_weights():
+    rng = np.random.default_rng(4)
+    x, y = rng.normal(size=(50, 1)).round(1), rng.normal(size=50)
+    position, data = awkward_atoms(rng, 1), data_of(x, y, 0.4)
+    position.marks[:5, WIDTH] = 0.5
+    # As documented, for the marks in HYPER.
+    correlation, degrees = 0.9 * 0.7, np.arange(1, TERMS + 1)
+    term_scales = 3 * 1e-4**0.1 * degrees**-0.6 * np.exp(-((degrees / (2 * 16**0.8)) ** 4))
+    atoms = features(position, data, x)[:, :-1] * 0.1 * 30 ** position.marks[:, ramps.SCALE]
+    terms = term_values(data.background, x) * term_scales
+    covariance = atoms @ (correlation + (1 - correlation) * np.eye(SLOTS)) @ atoms.T
+    covariance += terms @ terms.T + 3**2 + 0.4**2 * np.eye(50)
+    truth = stats.multivariate_normal(cov=covariance).logpdf(y)
+    truth += jax.jit(PRIOR.log_set_density)(position.marks, position.active)
+    found = init(AtomModel(PRIOR, learns_noise=False), position, data, 0.0).log_density
+    np.testing.assert_allclose(found, truth, atol=1e-7)
 
 
 def log_marginal_by_qr(columns, y, scales, noise):
@@ -137,14 +200,14 @@ def test_marginal_likelihood_is_the_normal_density_of_y():
     covariance = (columns * scales**2) @ columns.T + 0.4**2 * np.eye(9)
     truth = stats.multivariate_normal(cov=covariance).logpdf(y)
     bordered = np.column_stack([columns, y])
-    found = marginal.log_marginal(bordered.T @ bordered, np.log(scales), 0.4, 9)
+    found = log_marginal(bordered.T @ bordered, np.log(scales), 0.4, 9)
     assert found == pytest.approx(truth, abs=1e-10)
     assert log_marginal_by_qr(columns, y, scales, 0.4) == pytest.approx(truth, abs=1e-10)
 
 
 def test_an_indefinite_gram_matrix_has_no_likelihood():
     gram = jnp.array([[1.0, 5], [5, 1]])
-    assert marginal.log_marginal(gram, jnp.zeros(1), 0.1, 1) == -np.inf
+    assert log_marginal(gram, jnp.zeros(1), 0.1, 1) == -np.inf
 
 
 def collinear_errors(noise, seed):
@@ -153,17 +216,17 @@ def collinear_errors(noise, seed):
     x = rng.uniform(-1.7, 1.7, (ROWS, 1))
     marks = rng.uniform(size=(SLOTS // 2, 3)).repeat(2, axis=0)
     marks[1::2, CENTRE] += 1 / ROWS
-    position = Position(marks, np.ones(SLOTS, bool), 0.0)
-    log_scales = np.asarray(AtomModel(PRIOR, False).log_scales(position))
+    position = Position(marks, np.ones(SLOTS, bool), 0.0, HYPER)
+    log_scales = np.append(PRIOR.log_scales(marks), np.log(PRIOR.largest_scale))
     columns = features(position, AtomData.of(x, x[:, 0], noise), x)
     f = columns @ rng.normal(0, np.exp(log_scales))
     y = rng.normal((f - f.mean()) / f.std(), noise)
-    gram = gram_of(position, AtomData.of(x, y, noise))
+    gram = products_of(position, data_of(x, y, noise)).gram
     truth = log_marginal_by_qr(columns, y, np.exp(log_scales), noise)
-    double = marginal.log_marginal(gram, log_scales, noise, ROWS)
+    double = log_marginal(gram, log_scales, noise, ROWS)
     # The best case for float32: only the finished Gram matrix is rounded.
     with jax.enable_x64(False):
-        single = marginal.log_marginal(jnp.asarray(gram), jnp.asarray(log_scales), noise, ROWS)
+        single = log_marginal(jnp.asarray(gram), jnp.asarray(log_scales), noise, ROWS)
     assert single.dtype == np.float32
     return abs(float(double) - truth), abs(float(single) - truth)
 
@@ -178,5 +241,5 @@ def test_nearly_collinear_atoms_need_float64(noise, slack):
 def test_one_far_input_does_not_blunt_the_other_ramps():
     x = np.append(np.random.default_rng(0).uniform(size=ROWS - 1), 1e5)
     x = (x - x.mean()) / x.std()
-    ramp = ramps.place(jnp.array([0.5, 0.0, 0.5]), ramps.Quantiles.of(x[:, None]))
-    assert np.mean((ramp.low < x) & (x < ramp.high)) < 0.005
+    *_, low, high = place(np.tile([0.5, 0.0, 0.5], (SLOTS, 1)), ramps.Quantiles.of(x[:, None]))
+    assert np.mean((float(low[0]) < x) & (x < float(high[0]))) < 0.005

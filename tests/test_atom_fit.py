@@ -14,8 +14,10 @@ from jaxbnn.samplers import ReversibleJump, reversible_jump
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
 
-PRIOR = Atoms(1.5, 0.2, smallest_scale=0.3, largest_scale=3.0, width_bands=3, scale_bands=2)
-ROWS, NOISE = 96, 0.2
+PRIOR = Atoms(
+    1.5, 0.2, smallest_scale=0.3, largest_scale=3.0, width_bands=3, scale_bands=2, smooth_terms=4
+)
+ROWS, NOISE, PIECES = 96, 0.2, 16
 
 
 def truth(x):
@@ -54,6 +56,14 @@ def test_finds_the_jumps_and_the_noise(posterior):
     x, _ = jumps(posterior.network.inputs)
     assert np.sqrt(np.mean((posterior.predict(x) - truth(x)) ** 2)) < NOISE / 2
     assert posterior.noise.mean() == pytest.approx(NOISE, rel=0.25)
+
+
+def test_the_background_takes_a_smooth_function():
+    x, y = jumps(1)
+    cubic = 40 * (x[:, 0] - 0.5) ** 3
+    posterior = fit(x, y - truth(x) + cubic)
+    assert np.sqrt(np.mean((posterior.predict(x) - cubic) ** 2)) < NOISE / 2
+    assert posterior.summary().statistics["atoms"] < PRIOR.expected_atoms
 
 
 def test_theta_is_the_same_function_in_float64(posterior):
@@ -100,11 +110,17 @@ def test_another_number_of_rows_compiles_no_sampler_code(caplog):
     assert len(compiled) == 1, compiled
 
 
+def square_wave():
+    """Needs more than 10 slots and fewer than 16, which is the next capacity."""
+    x, y = jumps(1)
+    return x, y - truth(x) + 4 * (np.argsort(np.argsort(x[:, 0])) // 9 % 2)
+
+
 def test_growing_capacity_does_not_change_the_chain():
     # Without warm-up the chains grow between kept draws, which must then be joined.
-    x, y = jumps(1)
-    grown, roomy = fit(x, y, capacity=4, warmup=0), fit(x, y, warmup=0)
-    assert grown.network.width > 4
+    x, y = square_wave()
+    grown, roomy = fit(x, y, capacity=10, warmup=0), fit(x, y, warmup=0)
+    assert grown.network.width >= PIECES + 10
     # A void step is redone with the same dice, so one truncated proposal would part the chains.
     np.testing.assert_allclose(grown.noise, roomy.noise, rtol=1e-9)
     assert grown.summary().statistics == pytest.approx(roomy.summary().statistics)
@@ -115,9 +131,9 @@ def test_growing_capacity_does_not_change_the_chain():
 
 
 def test_the_largest_capacity_is_an_error_and_not_a_truncation(monkeypatch):
-    monkeypatch.setattr(reversible_jump, "LARGEST_CAPACITY", 4)
-    with pytest.raises(ValueError, match="needs more than 4 atoms"):
-        fit(*jumps(1), capacity=4, warmup=0)
+    monkeypatch.setattr(reversible_jump, "LARGEST_CAPACITY", 10)
+    with pytest.raises(ValueError, match="needs more than 10 atoms"):
+        fit(*square_wave(), capacity=10, warmup=0)
 
 
 def test_tied_inputs_give_the_means_of_their_groups():
@@ -152,14 +168,16 @@ def test_one_row_with_known_noise():
 @pytest.mark.parametrize("inputs", [1, 3])
 def test_prior_draws_are_networks_with_the_stated_weights(inputs):
     network, keys = (
-        jaxbnn.Network(inputs, depth=2, width=16),
+        jaxbnn.Network(inputs, depth=2, width=PIECES + 16),
         jax.random.split(jax.random.key(0), 40),
     )
     thetas = np.stack([PRIOR.sample(key, network) for key in keys])
     assert thetas.shape == (len(keys), network.size)
     np.testing.assert_array_equal(PRIOR.sample(keys[0], network), thetas[0])
-    weights, constants = thetas[:, -17:-1], thetas[:, -1]
-    counts = np.count_nonzero(weights, axis=1)
+    weights, constants = thetas[:, -network.width - 1 : -1], thetas[:, -1]
+    pieces = PIECES if inputs == 1 else 0
+    assert weights[:, :pieces].all()
+    counts = np.count_nonzero(weights[:, pieces:], axis=1)
     error = np.sqrt(PRIOR.expected_atoms / (1 - PRIOR.persistence) / len(keys))
     assert counts.mean() == pytest.approx(PRIOR.expected_atoms, abs=4.5 * error)
     assert constants.std() == pytest.approx(PRIOR.largest_scale, rel=4.5 / np.sqrt(2 * len(keys)))
@@ -167,6 +185,13 @@ def test_prior_draws_are_networks_with_the_stated_weights(inputs):
     values = jax.jit(jax.vmap(network.apply, (0, None)))(thetas, jumps(inputs)[0])
     assert np.all(abs(values.T - constants) <= abs(weights).sum(axis=1) + 1e-4)
     assert np.mean(np.ptp(values, axis=1)[counts > 0] > 0) > 0.8
+
+
+@pytest.mark.parametrize("option", [{"smooth_terms": -1}, {"largest_correlation": 1}])
+def test_a_value_out_of_range_is_refused(option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        Atoms(**option)
+    Atoms(**dict.fromkeys(option, 0))
 
 
 @pytest.mark.parametrize("shape", [{"depth": 3, "width": 512}, {"depth": 2, "width": 2}])
@@ -196,7 +221,7 @@ def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
     model, mesh = AtomModel(PRIOR, learns_noise=True), chain_mesh(4)
     program = ReversibleJump(thin=8, capacity=8).program(model, ROWS)
     with jax.enable_x64(True):
-        keys, data = chain_keys(0, 4, mesh), AtomData.of(*jumps(inputs), 1.0)
+        keys, data = chain_keys(0, 4, mesh), AtomData.of(*jumps(inputs), 1.0, PRIOR.terms(inputs))
         states, _ = jax.eval_shape(jax.vmap(program.start, (0, None)), keys, data)
         chunk = compile_chunk(program, program.stages(0, 1)[-1].step, mesh, vectorise=True)
         exported = jax.export.export(chunk, platforms=[platform])(keys, states, data, 1, 1)
@@ -209,11 +234,11 @@ def test_a_learned_noise_takes_over_from_the_blur():
     x, y = jumps(1)
     with jax.enable_x64(True):
         data = AtomData.of(x, y, y.std())
-        chain, _ = program.start(jax.random.key(0), data)
+        chain, _ = jax.jit(program.start)(jax.random.key(0), data)
         # The last blurred move, with a noise that the blur has let sink to its floor.
         sunk = chain.position._replace(log_noise=chain.position.log_noise - 20)
         chain = chain._replace(position=sunk, heat=chain.heat + 0.1, cooling=chain.cooling + 0.2)
-        chain, blur = program._cool(chain, data)
+        chain, blur = jax.jit(program._cool)(chain, data)
         noise = float(program.model.noise(chain.position, data))
     assert float(blur) == 0
     assert noise == pytest.approx(reversible_jump.LAST_BLUR * y.std(), rel=1e-3)

@@ -21,6 +21,7 @@ from jaxbnn.atoms.ramps import CENTRE, SCALE, WIDTH
 from jaxbnn.kernels import atom_proposals as proposals
 from jaxbnn.kernels import atoms as kernel
 from jaxbnn.priors import Atoms
+from jaxbnn.priors.atoms import HYPER_MARKS
 from jaxbnn.samplers import ReversibleJump
 
 PRIOR = Atoms(
@@ -30,6 +31,7 @@ PRIOR = Atoms(
     largest_scale=2.0,
     width_bands=3,
     scale_bands=2,
+    smooth_terms=3,
 )
 ROWS, SLOTS, CHAINS, STEPS = 12, 12, 2000, 64
 BATCH = 250  # Chains in one compiled call.
@@ -55,7 +57,8 @@ def prior_draws(inputs):
         drawn = PRIOR.sample_marks(rng, inputs)[:SLOTS]  # About 1 draw in 5000 has more.
         slots = rng.permutation(SLOTS)[: len(drawn)]
         marks[chain, slots], active[chain, slots] = drawn, True
-    return Position(marks, active, np.log(abs(rng.normal(size=CHAINS))))
+    log_noise = np.log(abs(rng.normal(size=CHAINS)))
+    return Position(marks, active, log_noise, rng.uniform(size=(CHAINS, HYPER_MARKS)))
 
 
 def kind_counts(position):
@@ -74,6 +77,8 @@ def set_statistics(position):
         for power in (1, 2):
             legendre = np.polynomial.Legendre.basis(power)(2 * marks[..., column] - 1)
             found[f"mark {column}, degree {power}"] = (active * legendre).sum(axis=1)
+    for column, own in enumerate(position.hyper.T):
+        found |= {f"hyper {column}": own, f"hyper {column}, spread": (own - 0.5) ** 2}
     # Splits leave neighbours and merges take them, which no single atom's marks would show.
     pairs = active[:, :, None] & active[:, None] & ~np.eye(SLOTS, dtype=bool)
     apart = abs(marks[:, :, None, CENTRE] - marks[:, None, :, CENTRE])
@@ -107,7 +112,10 @@ def assert_follows_prior(position):
     # Atoms share bands, but their places within a band are independent.
     marks[:, WIDTH] = marks[:, WIDTH] * PRIOR.width_bands % 1
     marks[:, SCALE] = marks[:, SCALE] * PRIOR.scale_bands % 1
-    assert min(stats.kstest(column, "uniform").pvalue for column in marks.T) > 1e-5
+    assert (
+        min(stats.kstest(column, "uniform").pvalue for column in (*marks.T, *position.hyper.T))
+        > 1e-5
+    )
 
 
 def without(term, move, reverse):
@@ -149,16 +157,23 @@ def stretch_without_its_reverse(space, position, dice):
     return proposals.stretch(space, position, dice._replace(second=0.5 + 0.4 * (dice.normal > 0)))
 
 
+def change_hyper_without_wrapping(space, position, dice):
+    proposal = proposals.change_hyper(space, position, dice)
+    has_wrapped = (proposal.hyper - position.hyper) * dice.normal < 0
+    return proposal._replace(hyper=jnp.where(has_wrapped, 1.0 * (dice.normal > 0), proposal.hyper))
+
+
 SOUND = {
     "birth and death": (proposals.birth, proposals.death),
     "split and merge": (proposals.split, proposals.merge),
-    "local moves": (proposals.shift, proposals.stretch, proposals.nudge),
+    "local moves": (proposals.shift, proposals.stretch, proposals.nudge, proposals.change_hyper),
 }
 BROKEN = {
     "birth without its density": without(log_inverse_birth_density, *SOUND["birth and death"]),
     "split without its Jacobian": without(log_jacobian, *SOUND["split and merge"]),
     "split without N / (N + 1)": without(log_count_ratio, *SOUND["split and merge"]),
     "stretch without its reverse": (stretch_without_its_reverse,),
+    "change_hyper without wrapping": (change_hyper_without_wrapping,),
 }
 
 
@@ -223,7 +238,7 @@ def test_prior_recovery_catches(name):
 
 def test_only_a_birth_changes_the_empty_set():
     start = batch(prior_draws(1))._replace(active=np.zeros((BATCH, SLOTS), bool))
-    others = (proposals.death, *SOUND["split and merge"], *SOUND["local moves"])
+    others = (proposals.death, *SOUND["split and merge"], *SOUND["local moves"][:-1])
     end, info = run_without_likelihood(1, others, start)
     assert not info.is_accepted.any()
     assert not end.active.any()
@@ -251,7 +266,9 @@ def test_split_ratio_has_the_jacobian_of_its_map():
     dice = jax.tree.map(lambda leaf: leaf[0], proposals.Dice.roll(jax.random.key(0), 1, 3))
 
     def split(free):
-        position = Position(jnp.full((4, 3), 0.5).at[0, :2].set(free[:2]), slots == 0, 0.0)
+        position = Position(
+            jnp.full((4, 3), 0.5).at[0, :2].set(free[:2]), slots == 0, 0.0, jnp.zeros(HYPER_MARKS)
+        )
         proposal = proposals.split(space, position, dice._replace(first=free[2], second=free[3]))
         merge = proposals.merge(space, proposal.apply(position), dice._replace(pick=0.1))
         return proposal.marks[:, :2].ravel(), (proposal.log_ratio, merge)
@@ -276,11 +293,33 @@ def weight_scales(position):
     return PRIOR.smallest_scale * ratio ** position.marks[..., SCALE]
 
 
-def joint_statistics(position, parameters, noise, x, y):
+def term_scales(position, terms):
+    amplitude, decay, cutoff, _ = position.hyper.T[..., None]
+    degrees = np.arange(1, terms + 1)
+    scales = PRIOR.largest_scale * 1e-4 ** (1 - amplitude) * degrees ** (-3 * decay)
+    return scales * np.exp(-((degrees / (2 * 16**cutoff)) ** 4))
+
+
+def correlations(position, inputs):
+    return (inputs == 1) * PRIOR.largest_correlation * position.hyper[:, -1:]
+
+
+def joint_statistics(position, parameters, noise, x, y, background):
     constant, weights, _ = parameters
+    pieces, weights = np.split(weights, [-SLOTS], axis=1)
+    terms = pieces @ np.linalg.pinv(background.rises).T
+    constant = constant - terms @ np.asarray(background.offsets)
+    terms /= term_scales(position, terms.shape[1])
     f = function_values(*parameters, x)
     whitened, residuals = weights / weight_scales(position), (y - f) / noise[:, None]
+    count, correlation = position.active.sum(axis=1), correlations(position, x.shape[1])[:, 0]
+    # Each has a standard normal distribution, whatever the hyperparameters.
+    common = whitened.sum(axis=1) / np.sqrt(np.maximum(count * (1 + (count - 1) * correlation), 1))
     return set_statistics(position) | {
+        "common weight²": common**2,
+        "common weight² · correlation": common**2 * (correlation - correlation.mean()),
+        "terms": terms.sum(axis=1),
+        "terms²": (terms**2).sum(axis=1),
         "log noise": np.log(noise),
         "noise²": noise**2,
         "constant": constant,
@@ -299,17 +338,28 @@ def joint_experiment(inputs, noise_scale=0.7):
     """Draw parameters and y from the model; a move given y must keep their joint law."""
     rng, x, start = np.random.default_rng(10 + inputs), skewed_inputs(inputs), prior_draws(inputs)
     place = jax.vmap(jax.vmap(ramps.place, (0, None)), (0, None))
-    parameters = (
+    terms, correlation = PRIOR.terms(inputs), correlations(start, inputs)
+    background = AtomData.of(x, np.zeros(ROWS), noise_scale, terms).background
+    common = np.sqrt(correlation) * rng.normal(size=(CHAINS, 1))
+    whitened = rng.normal(common, np.sqrt(1 - correlation), (CHAINS, SLOTS))
+    parameters = jax.jit(jax.vmap(background.added_to))(
         rng.normal(0, PRIOR.largest_scale, CHAINS),
-        start.active * rng.normal(0, weight_scales(start)),
+        start.active * whitened * weight_scales(start),
         jax.jit(place)(start.marks, ramps.Quantiles.of(x)),
+        rng.normal(0, term_scales(start, terms)),
     )
+    parameters = jax.tree.map(np.asarray, parameters)
     noise = noise_scale * (likelihood.NOISE_FLOOR + np.exp(start.log_noise))
     y = rng.normal(function_values(*parameters, x), noise[:, None])
-    data = jax.tree.map(
-        lambda *leaves: np.stack(leaves),
-        *(jax.tree.map(np.asarray, AtomData.of(x, own, noise_scale)) for own in y),
-    )
+    # All but y·y is affine in y, so a few data sets give those of every chain.
+    zero, *units = (AtomData.of(x, own, noise_scale, terms) for own in np.eye(ROWS + 1, ROWS, -1))
+
+    def for_all_chains(at_zero, *at_units):
+        at_zero = np.asarray(at_zero)
+        return at_zero + np.tensordot(y, np.stack(at_units) - at_zero, 1).astype(at_zero.dtype)
+
+    data = jax.tree.map(for_all_chains, zero, *units)
+    data.border[:, 1, 1] = (y**2).sum(axis=1)
     model = AtomModel(PRIOR, learns_noise=True)
     program = ReversibleJump(thin=STEPS, capacity=SLOTS).program(model, ROWS)
 
@@ -328,8 +378,8 @@ def joint_experiment(inputs, noise_scale=0.7):
             np.asarray, move_all(keys, start, data._replace(**changes), is_hot)
         )
         found = drifts(
-            joint_statistics(start, parameters, noise, x, y),
-            joint_statistics(chain.position, record.parameters, record.noise, x, y),
+            joint_statistics(start, parameters, noise, x, y, background),
+            joint_statistics(chain.position, record.parameters, record.noise, x, y, background),
         )
         return found, chain, record, y - function_values(*record.parameters, x)
 

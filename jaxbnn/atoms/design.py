@@ -60,7 +60,7 @@ class SortedDesign(NamedTuple):
 
     def footprint(self, ramp: Ramp) -> Array:
         ends = jnp.stack([ramp.low, ramp.high])
-        return jnp.append(ends, self.sums[jnp.searchsorted(self.x, ends)])
+        return jnp.append(ends, self.sums[_count_below(self.x, ends)])
 
     def products(self, footprint: Array, others: Array) -> Array:
         a, b = _Span.of(footprint[:, None]), _Span.of(others.T)
@@ -97,6 +97,16 @@ class _Span(NamedTuple):
         """The ramp's sum over its rising rows that come after `point`."""
         rows = _between(_later(self.start, point), self.end)
         return (rows[X] + rows[X_FINE] - self.low * rows[COUNT]) / self.width
+
+
+def _count_below(ascending: Array, points: Array) -> Array:
+    """`searchsorted` in a few wide steps. Its loop of halvings would be slow on a CPU."""
+    counts = jnp.zeros(len(points), int)
+    for shift in reversed(range(0, max(1, (len(ascending) - 1).bit_length()), 5)):
+        probes = counts[:, None] + (np.arange(1, 33) << shift) - 1
+        values = ascending.at[probes].get(mode="fill", fill_value=np.inf)
+        counts += jnp.sum(values < points[:, None], axis=1) << shift
+    return counts
 
 
 def _later(a: Array, b: Array) -> Array:

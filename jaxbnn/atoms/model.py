@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxbnn import likelihood
 from jaxbnn.atoms import marginal
+from jaxbnn.atoms.background import Background
 from jaxbnn.atoms.design import Design, RowDesign, SortedDesign
 from jaxbnn.atoms.ramps import Quantiles
 from jaxbnn.priors.atoms import Atoms
@@ -21,28 +23,45 @@ BORDER = 2  # The Gram matrix ends with the constant, then y.
 class AtomData(NamedTuple):
     design: Design
     quantiles: Quantiles
+    background: Background
     border: Array  # The Gram matrix of the constant and y.
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
 
     @classmethod
-    def of(cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, padding: int = 0) -> Self:
-        """`padding` lengthens the arrays of one input, and changes no result."""
+    def of(
+        cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, terms: int = 0, padding: int = 0
+    ) -> Self:
+        """Only one input can have background `terms`, or `padding` of rows that do not count."""
         x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
         design = SortedDesign.of(x, y, padding) if x.shape[1] == 1 else RowDesign.of(x, y)
-        border = jnp.array([[len(y), y.sum()], [y.sum(), y @ y]])
-        return cls(design, Quantiles.of(x, padding), border, jnp.asarray(noise_scale, float))
+        background = Background.of(x, y, terms)
+        border = np.array([[len(y), y.sum()], [y.sum(), y @ y]])
+        rest = jax.device_put((border, np.asarray(noise_scale, np.float64)))
+        return cls(design, Quantiles.of(x, padding), background, *rest)
 
     @property
     def rows(self) -> Array:
         return self.quantiles.rows
 
+    @property
+    def inputs(self) -> int:
+        return len(self.quantiles.values)
+
 
 class Position(NamedTuple):
-    """A set of atoms in slots of fixed capacity, and the noise."""
+    """A set of atoms in slots of fixed capacity, the noise, and the prior's hyperparameters."""
 
     marks: Array  # (capacity, marks)
     active: Array  # (capacity,)
     log_noise: Array
+    hyper: Array  # Marks in the unit cube, which matter only with one input.
+
+
+class Products(NamedTuple):
+    """Inner products over the rows. Both arrays are zero for empty slots."""
+
+    gram: Array  # Among the slots, the constant and y.
+    overlaps: Array  # Of the same with each term of the background.
 
 
 @dataclass(frozen=True)
@@ -57,14 +76,38 @@ class AtomModel:
             return likelihood.noise_from_log(position.log_noise, data.noise_scale)
         return data.noise_scale
 
-    def log_scales(self, position: Position) -> Array:
-        """The prior scale of each slot's weight, then of the constant's."""
-        return jnp.append(self.prior.log_scales(position.marks), math.log(self.prior.largest_scale))
+    def weight_prior(self, position: Position, data: AtomData) -> marginal.Normal:
+        """The prior of each slot's weight, then of the constant."""
+        prior = self.prior
+        return marginal.Normal.of(
+            jnp.append(prior.log_scales(position.marks), math.log(prior.largest_scale)),
+            jnp.append(position.active, False),
+            prior.correlation(position.hyper, data.inputs),
+        )
 
-    def log_density(self, position: Position, gram: Array, data: AtomData, blur: Array) -> Array:
+    def log_density(
+        self, position: Position, products: Products, data: AtomData, blur: Array
+    ) -> Array:
         """The log-posterior. `blur` is extra noise, which only warm-up uses."""
         noise = jnp.hypot(self.noise(position, data), blur)
-        value = marginal.log_marginal(gram, self.log_scales(position), noise, data.rows)
+        gram, value = marginal.without_orthogonal(*products, *self._terms(position, data), noise)
+        value += marginal.log_marginal(gram, self.weight_prior(position, data), noise, data.rows)
         if self.learns_noise:
             value += likelihood.log_noise_prior(position.log_noise)
         return value + self.prior.log_set_density(position.marks, position.active)
+
+    def sample_weights(
+        self, rng_key: Array, position: Position, products: Products, data: AtomData
+    ) -> tuple[Array, Array]:
+        """Draw the weights of the slots and the constant, then those of the background."""
+        keys, noise = jax.random.split(rng_key), self.noise(position, data)
+        terms = self._terms(position, data)
+        gram, _ = marginal.without_orthogonal(*products, *terms, noise)
+        weights = marginal.sample_weights(keys[0], gram, self.weight_prior(position, data), noise)
+        weights *= jnp.append(position.active, True)
+        with_residual = jnp.append(-weights, 1) @ products.overlaps
+        return weights, marginal.sample_orthogonal(keys[1], with_residual, *terms, noise)
+
+    def _terms(self, position: Position, data: AtomData) -> tuple[Array, Array]:
+        norms = data.background.norms
+        return norms, self.prior.log_term_scales(position.hyper, len(norms))

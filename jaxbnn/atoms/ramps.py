@@ -15,6 +15,7 @@ MOST_TILTS = 2
 WIDEST = 2.0  # In quantiles: from any centre, a ramp can span all the data.
 NARROWEST_IN_GAPS = 0.03
 NARROWEST_IN_FLOAT32 = 100 * float(np.finfo(np.float32).eps)
+NEAR_ZERO = 1e-3  # Of the largest input: a least magnitude keeps running sums accurate near 0.
 
 
 class Ramp(NamedTuple):
@@ -56,8 +57,12 @@ class Quantiles(NamedTuple):
         return jnp.maximum(jnp.abs(self.values[inputs, 0]), jnp.abs(self.values[inputs, -1]))
 
 
+def tilt_count(inputs: int) -> int:
+    return min(MOST_TILTS, inputs - 1)
+
+
 def mark_count(inputs: int) -> int:
-    return INPUT if inputs == 1 else INPUT + 1 + 3 * min(MOST_TILTS, inputs - 1)
+    return INPUT if inputs == 1 else INPUT + 1 + 3 * tilt_count(inputs)
 
 
 def log_width_span(rows: ArrayLike) -> Array:
@@ -93,7 +98,7 @@ def place(marks: Array, quantiles: Quantiles) -> Ramp:
     # Spacings are those where the ramp lies, so that one far input does not blunt every ramp.
     largest = jnp.abs(slopes) * quantiles.magnitude(inputs)
     magnitude = jnp.maximum(jnp.abs(low), jnp.abs(high)) + largest[1:].sum()
-    magnitude = jnp.maximum(magnitude, 1e-3 * largest[0])  # Keeps running sums accurate near 0.
+    magnitude = jnp.maximum(magnitude, NEAR_ZERO * largest[0])
     narrowest = NARROWEST_IN_FLOAT32 * jnp.where(magnitude > 0, magnitude, 1)
     widening = jnp.maximum(narrowest - (high - low), 0) / 2
     return Ramp(inputs, slopes, low - widening, high + widening)

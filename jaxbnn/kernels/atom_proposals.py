@@ -49,6 +49,7 @@ class Proposal(NamedTuple):
     marks: Array
     active: Array
     log_noise: Array
+    hyper: Array
     log_ratio: Array
 
     def apply(self, position: Position) -> Position:
@@ -57,7 +58,7 @@ class Proposal(NamedTuple):
             here = jnp.arange(len(active)) == slot
             marks = jnp.where(here[:, None], new_marks, marks)
             active = jnp.where(here, is_active, active)
-        return Position(marks, active, self.log_noise)
+        return Position(marks, active, self.log_noise, self.hyper)
 
 
 def birth(space: Space, position: Position, dice: Dice) -> Proposal:
@@ -139,8 +140,15 @@ def nudge(space: Space, position: Position, dice: Dice) -> Proposal:
 
 def change_noise(space: Space, position: Position, dice: Dice) -> Proposal:
     step = _step(dice, 1 / jnp.sqrt(space.rows), 2 / space.rows**0.25)
-    unchanged = _one(position, jnp.zeros((), int), position.marks[0], 0.0, position.active[0])
-    return unchanged._replace(log_noise=position.log_noise + step)
+    return _same_atoms(position)._replace(log_noise=position.log_noise + step)
+
+
+def change_hyper(space: Space, position: Position, dice: Dice) -> Proposal:
+    """Move the mark of one hyperparameter, wrapping around so that the move is symmetric."""
+    marks = position.hyper
+    is_chosen = jnp.arange(len(marks)) == jnp.floor(dice.second * len(marks))
+    moved = jnp.where(is_chosen, (marks + _step(dice, 0.05, 0.5)) % 1, marks)
+    return _same_atoms(position)._replace(hyper=moved)
 
 
 def _log_birth_density(space: Space, others: Position, marks: Array) -> Array:
@@ -212,8 +220,13 @@ def _one(
         jnp.stack([marks, marks]),
         jnp.full(2, active),
         position.log_noise,
+        position.hyper,
         jnp.asarray(log_ratio, float),
     )
+
+
+def _same_atoms(position: Position) -> Proposal:
+    return _one(position, jnp.zeros((), int), position.marks[0], 0.0, position.active[0])
 
 
 def _symmetric(position: Position, slot: Array, marks: Array) -> Proposal:
@@ -224,4 +237,5 @@ def _two(
     position: Position, slot: Array, other: Array, marks: Array, other_marks: Array, keep: bool
 ) -> Proposal:
     slots, both = jnp.stack([slot, other]), jnp.stack([marks, other_marks])
-    return Proposal(slots, both, jnp.array([True, keep]), position.log_noise, jnp.zeros(()))
+    active = jnp.array([True, keep])
+    return Proposal(slots, both, active, position.log_noise, position.hyper, jnp.zeros(()))

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbnn.atoms import ramps
-from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position
+from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position, Products
 from jaxbnn.kernels import atom_proposals as proposals
 from jaxbnn.kernels.atom_proposals import Dice, Proposal, Space
 
@@ -30,8 +30,8 @@ MOVES: Moves = {
 
 class State(NamedTuple):
     position: Position
-    footprints: Array
-    gram: Array  # Zero in the rows and columns of empty slots.
+    footprints: Array  # Of the slots, then of the background's pieces.
+    products: Products
     log_density: Array
 
 
@@ -42,15 +42,18 @@ class Info(NamedTuple):
 
 
 def moves_for(model: AtomModel, inputs: int) -> Moves:
-    moves = MOVES | ({proposals.nudge: 4} if inputs > 1 else {})
+    moves = MOVES | ({proposals.nudge: 4} if inputs > 1 else {proposals.change_hyper: 1})
     return moves | ({proposals.change_noise: 0.5} if model.learns_noise else {})
 
 
 def init(model: AtomModel, position: Position, data: AtomData, blur: Array) -> State:
-    footprints = _footprints(position.marks, data)
-    rows = _gram_rows(footprints, position.active, footprints, position.active, data)
+    own = _footprints(position.marks, data)
+    footprints = jnp.vstack([own, jax.vmap(data.design.footprint)(data.background.pieces)])
+    rows, overlaps = _products(own, position.active, footprints, position.active, data)
     gram = jnp.vstack([rows, jnp.hstack([rows[:, -BORDER:].T, data.border])])
-    return State(position, footprints, gram, model.log_density(position, gram, data, blur))
+    with_y = data.background.with_y
+    products = Products(gram, jnp.vstack([overlaps, jnp.zeros_like(with_y), with_y]))
+    return State(position, footprints, products, model.log_density(position, products, data, blur))
 
 
 def step(
@@ -60,40 +63,55 @@ def step(
     move = jnp.sum(dice.move >= thresholds[:-1])
     space = Space(model.prior, data.rows)
     proposal = jax.lax.switch(move, [partial(m, space) for m in moves], state.position, dice)
-    position = proposal.apply(state.position)
-
-    new = _footprints(proposal.marks, data)
-    rows = _gram_rows(new, proposal.active, state.footprints, position.active, data)
-    mutual = _gram_rows(new, proposal.active, new, proposal.active, data)
-    index = jnp.arange(len(state.gram))
-    for column, slot in enumerate(proposal.slots):
-        rows = jnp.where(index == slot, mutual[:, column, None], rows)
-    gram = state.gram
-    for row, slot in zip(rows, proposal.slots, strict=True):
-        gram = jnp.where(index[:, None] == slot, row, jnp.where(index == slot, row[:, None], gram))
-
-    log_density = model.log_density(position, gram, data, blur)
     in_support = jnp.all((proposal.marks >= 0) & (proposal.marks < 1))
-    log_acceptance = log_density - state.log_density + proposal.log_ratio
-    is_accepted = in_support & (jnp.log(dice.accept) < log_acceptance)
-    accepted = State(position, new, gram, log_density)
-    rejected = state._replace(footprints=state.footprints[proposal.slots])
-    chosen = jax.tree.map(partial(jnp.where, is_accepted), accepted, rejected)
-    footprints = state.footprints.at[proposal.slots].set(chosen.footprints)
-    return chosen._replace(footprints=footprints), Info(
-        move, is_accepted, state.position.active.all()
+    moved, is_accepted = jax.lax.cond(
+        in_support & (proposal.log_ratio > -jnp.inf),
+        lambda: _judge(model, proposal, dice, state, data, blur),
+        lambda: (state, jnp.zeros((), bool)),
     )
+    return moved, Info(move, is_accepted, state.position.active.all())
+
+
+def _judge(
+    model: AtomModel, proposal: Proposal, dice: Dice, state: State, data: AtomData, blur: Array
+) -> tuple[State, Array]:
+    """Accept or reject a proposal that lies in the prior's support."""
+    position, new = proposal.apply(state.position), _footprints(proposal.marks, data)
+    rows, new_overlaps = _products(new, proposal.active, state.footprints, position.active, data)
+    mutual = jax.vmap(data.design.products, (0, None))(new, new)
+    mutual = jnp.where(jnp.outer(proposal.active, proposal.active), mutual, 0)
+    rows = _put(rows, proposal.slots, mutual.T, axis=1)
+    gram = _put(_put(state.products.gram, proposal.slots, rows), proposal.slots, rows, axis=1)
+    products = Products(gram, _put(state.products.overlaps, proposal.slots, new_overlaps))
+
+    log_density = model.log_density(position, products, data, blur)
+    log_acceptance = log_density - state.log_density + proposal.log_ratio
+    is_accepted = jnp.log(dice.accept) < log_acceptance
+
+    def accepted() -> State:
+        return State(position, _put(state.footprints, proposal.slots, new), products, log_density)
+
+    return jax.lax.cond(is_accepted, accepted, lambda: state), is_accepted
+
+
+def _put(array: Array, slots: Array, lines: Array, axis: int = 0) -> Array:
+    """Replace two rows or columns. A scatter would be slower."""
+    for slot, line in zip(slots, lines, strict=True):
+        array = jax.lax.dynamic_update_index_in_dim(array, line, slot.astype(jnp.uint32), axis)
+    return array
 
 
 def _footprints(marks: Array, data: AtomData) -> Array:
     return jax.vmap(lambda own: data.design.footprint(ramps.place(own, data.quantiles)))(marks)
 
 
-def _gram_rows(
+def _products(
     footprints: Array, active: Array, others: Array, others_active: Array, data: AtomData
-) -> Array:
-    """Each atom's products with the others, then with the constant and y."""
+) -> tuple[Array, Array]:
+    """Each atom's rows of `Products`. `others` are a state's footprints."""
     products = jax.vmap(data.design.products, (0, None))(footprints, others)
+    with_slots, with_pieces = jnp.split(products, [len(others_active)], axis=1)
     totals = jax.vmap(data.design.totals)(footprints)
-    rows = jnp.hstack([jnp.where(others_active, products, 0), totals])
-    return jnp.where(active[:, None], rows, 0)
+    rows = jnp.hstack([jnp.where(others_active, with_slots, 0), totals])
+    overlaps = with_pieces @ data.background.rises + totals[:, :1] * data.background.offsets
+    return jnp.where(active[:, None], rows, 0), jnp.where(active[:, None], overlaps, 0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +11,21 @@ from jax import Array
 from scipy import special
 
 from jaxbnn.atoms import ramps
+from jaxbnn.atoms.background import Background
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.checks import number_between, whole_number
 from jaxbnn.network import Network
 from jaxbnn.priors.base import Prior
 
 PREDICTIVE_ROWS = 1024
+# Each hyperparameter is a function of one uniform mark.
+HYPER_MARKS = 4
+AMPLITUDE, DECAY, CUTOFF, CORRELATION = range(HYPER_MARKS)
+AMPLITUDES = 1e-4, 1.0  # Over `largest_scale`.
+STEEPEST_DECAY = 3.0
+CUTOFFS = 2.0, 32.0
+
+_place_all = jax.jit(jax.vmap(ramps.place, (0, None)))
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,8 @@ class Atoms(Prior):
 
     A relative of Theorem 2's prior, with no theorem of its own. Each ramp has a log-uniform
     width and a normal weight of log-uniform scale. Bands of width and of scale cut these into
-    kinds, and each kind has its own Poisson rate, with a gamma prior.
+    kinds, and each kind has its own Poisson rate, with a gamma prior. With one input, f also has
+    a smooth background of learned size, and the weights have a learned correlation.
 
     Parameters
     ----------
@@ -36,14 +47,20 @@ class Atoms(Prior):
         The range of a weight's standard deviation. The constant has the largest.
     width_bands, scale_bands
         How finely kinds are told apart.
+    smooth_terms
+        The highest degree of the background's polynomials. 0 leaves the background out.
+    largest_correlation
+        The weights' correlation is uniform up to this. 0 makes them independent.
     """
 
-    expected_atoms: float = 20.0
-    persistence: float = 0.8
-    smallest_scale: float = 0.05
+    expected_atoms: float = 12.0
+    persistence: float = 0.9
+    smallest_scale: float = 0.03
     largest_scale: float = 3.0
     width_bands: int = 8
     scale_bands: int = 3
+    smooth_terms: int = 16
+    largest_correlation: float = 0.9
 
     name = "atoms"
 
@@ -58,6 +75,12 @@ class Atoms(Prior):
             object.__setattr__(self, name, number_between(name, getattr(self, name), low, high))
         for name in ("width_bands", "scale_bands"):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, 64))
+        terms = whole_number("smooth_terms", self.smooth_terms, 0, 64)
+        object.__setattr__(self, "smooth_terms", terms)
+        correlation = self.largest_correlation
+        if correlation != 0:
+            correlation = number_between("largest_correlation", correlation, 0, 1)
+        object.__setattr__(self, "largest_correlation", float(correlation))
         if self.smallest_scale > self.largest_scale:
             raise ValueError(
                 f"smallest_scale ({self.smallest_scale:g}) exceeds largest_scale "
@@ -76,6 +99,23 @@ class Atoms(Prior):
     def log_scales(self, marks: Array) -> Array:
         span = math.log(self.largest_scale / self.smallest_scale)
         return math.log(self.smallest_scale) + span * marks[..., ramps.SCALE]
+
+    def terms(self, inputs: int) -> int:
+        """How many polynomials the background has."""
+        return self.smooth_terms if inputs == 1 else 0
+
+    def log_term_scales(self, hyper: Array, terms: int) -> Array:
+        """The scale of degree k is amplitude · k^-decay · exp(-(k / cutoff)⁴)."""
+        degrees = np.arange(1, terms + 1)
+        log_amplitude = math.log(self.largest_scale) + _log_between(hyper[AMPLITUDE], *AMPLITUDES)
+        decay = STEEPEST_DECAY * hyper[DECAY]
+        cutoff = jnp.exp(_log_between(hyper[CUTOFF], *CUTOFFS))
+        # The limit keeps the reciprocal of a variance finite.
+        return log_amplitude - decay * np.log(degrees) - jnp.minimum((degrees / cutoff) ** 4, 30)
+
+    def correlation(self, hyper: Array, inputs: int) -> Array | float:
+        """The correlation of any two atoms' weights."""
+        return self.largest_correlation * hyper[CORRELATION] if inputs == 1 else 0.0
 
     def kind(self, marks: Array) -> Array:
         width_band, scale_band = self._bands(marks)
@@ -111,17 +151,28 @@ class Atoms(Prior):
         """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
         rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
         marks = self.sample_marks(rng, network.inputs)
-        if network.depth != 2 or network.width < len(marks):
-            raise ValueError(
-                f"This draw has {len(marks)} atoms, so it needs a network of depth 2 and at "
-                f"least that width, got depth {network.depth} and width {network.width}."
-            )
-        used = np.arange(network.width) < len(marks)
-        slots = jnp.asarray(np.pad(marks, ((0, network.width - len(marks)), (0, 0))))
         grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
-        placed = jax.vmap(ramps.place, (0, None))(slots, ramps.Quantiles.of(grid))
-        weights = used * rng.normal(0, np.exp(self.log_scales(slots)))
-        parts = (rng.normal(0, self.largest_scale), weights, *placed)
+        background = Background.of(grid, np.zeros(len(grid)), self.terms(network.inputs))
+        pieces, terms = background.rises.shape
+        room = network.width - pieces
+        if network.depth != 2 or room < len(marks):
+            raise ValueError(
+                f"This draw has {pieces + len(marks)} ramps, so it needs a network of depth 2 and "
+                f"at least that width, got depth {network.depth} and width {network.width}."
+            )
+        slots: Any = np.pad(marks, ((0, room - len(marks)), (0, 0)))
+        hyper: Any = rng.uniform(size=HYPER_MARKS)
+        correlation = self.correlation(hyper, network.inputs)
+        whitened = rng.normal(
+            math.sqrt(correlation) * rng.normal(), math.sqrt(1 - correlation), room
+        )
+        constant, weights, placed = background.added_to(
+            jnp.asarray(rng.normal(0, self.largest_scale)),
+            jnp.where(np.arange(room) < len(marks), whitened * np.exp(self.log_scales(slots)), 0),
+            _place_all(slots, ramps.Quantiles.of(grid)),
+            jnp.asarray(rng.normal(0, np.exp(self.log_term_scales(hyper, terms)))),
+        )
+        parts = (constant, weights, *placed)
         draws = AtomDraws(network.inputs, *(np.asarray(part)[None, None] for part in parts))
         return jnp.asarray(draws.theta[0, 0])
 
@@ -130,3 +181,7 @@ class Atoms(Prior):
             jnp.floor(marks[..., ramps.WIDTH] * self.width_bands),
             jnp.floor(marks[..., ramps.SCALE] * self.scale_bands),
         )
+
+
+def _log_between(mark: Array, low: float, high: float) -> Array:
+    return math.log(low) + mark * math.log(high / low)

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn import likelihood
-from jaxbnn.atoms import marginal, ramps
+from jaxbnn.atoms import ramps
 from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position
 from jaxbnn.checks import whole_number
 from jaxbnn.engine.program import Program, Record, Stage
 from jaxbnn.kernels import atoms as kernel
 from jaxbnn.kernels.atom_proposals import Dice
 from jaxbnn.model import Data
-from jaxbnn.priors.atoms import Atoms
+from jaxbnn.priors.atoms import HYPER_MARKS, Atoms
 from jaxbnn.samplers.base import Sampler
 
 LARGEST_CAPACITY = 1024
@@ -87,7 +87,8 @@ class AtomProgram(Program):
         length = SHORTEST_PADDED
         while length < rows:
             length *= 4
-        return AtomData.of(*data, padding=length - rows if inputs == 1 else 0)
+        padding = length - rows if inputs == 1 else 0
+        return AtomData.of(*data, self.model.prior.terms(inputs), padding)
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         moves = math.ceil(warmup / self.sampler.thin)
@@ -100,10 +101,12 @@ class AtomProgram(Program):
     def start(self, rng_key: Array, data: AtomData) -> tuple[Chain, Record]:
         """Start with no atoms, at the mean of y."""
         slots, zero = self.sampler.capacity, jnp.zeros(())
-        marks = jnp.zeros((slots, ramps.mark_count(len(data.quantiles.values))))
-        position = Position(marks, jnp.zeros(slots, bool), zero)
+        marks = jnp.zeros((slots, ramps.mark_count(data.inputs)))
+        position = Position(marks, jnp.zeros(slots, bool), zero, jnp.full(HYPER_MARKS, 0.5))
         weights = jnp.append(jnp.zeros(slots), data.border[0, 1] / data.rows)
-        parameters = self._parameters(position, weights, data)
+        parameters = self._parameters(
+            position, weights, jnp.zeros_like(data.background.norms), data
+        )
         record = Record(parameters, self.model.noise(position, data), jnp.asarray(jnp.inf), {})
         return Chain(position, zero, zero, jnp.zeros((), bool)), record
 
@@ -111,7 +114,7 @@ class AtomProgram(Program):
         """Advance to the next draw."""
         model = self.model
         dice_key, weights_key = jax.random.split(rng_key)
-        moves = kernel.moves_for(model, len(data.quantiles.values))
+        moves = kernel.moves_for(model, data.inputs)
         chain, blur = self._cool(chain, data)
         state, info = jax.lax.scan(
             lambda state, dice: kernel.step(model, moves, dice, state, data, blur),
@@ -120,11 +123,10 @@ class AtomProgram(Program):
         )
         position = state.position
         noise = model.noise(position, data)
-        weights = marginal.sample_weights(
-            weights_key, state.gram, model.log_scales(position), noise
-        )
-        weights *= jnp.append(position.active, True)
-        residual = jnp.append(weights, -1)
+        weights, term_weights = model.sample_weights(weights_key, position, state.products, data)
+        residual, (gram, overlaps) = jnp.append(weights, -1), state.products
+        squared_error = residual @ (gram @ residual + 2 * overlaps @ term_weights)
+        squared_error += data.background.norms @ term_weights**2
         statistics = {"atoms": position.active.sum()}
         for index, (move, share) in enumerate(moves.items()):
             expected_tries = self.sampler.thin * share / sum(moves.values())
@@ -133,9 +135,9 @@ class AtomProgram(Program):
         # A crowd of atoms while cooling passes, and would only slow the rest of the run.
         was_full = chain.was_full | (info.is_full.any() & (chain.heat == 0))
         record = Record(
-            self._parameters(position, weights, data),
+            self._parameters(position, weights, term_weights, data),
             noise,
-            residual @ state.gram @ residual / data.rows,
+            squared_error / data.rows,
             statistics,
         )
         return chain._replace(position=position, was_full=was_full), record
@@ -176,6 +178,8 @@ class AtomProgram(Program):
             position = position._replace(log_noise=log_noise)
         return chain._replace(position=position, heat=heat), jnp.where(heat > 0, blur, 0)
 
-    def _parameters(self, position: Position, weights: Array, data: AtomData) -> Any:
+    def _parameters(
+        self, position: Position, weights: Array, term_weights: Array, data: AtomData
+    ) -> Any:
         placed = jax.vmap(ramps.place, (0, None))(position.marks, data.quantiles)
-        return weights[-1], weights[:-1], placed
+        return data.background.added_to(weights[-1], weights[:-1], placed, term_weights)
