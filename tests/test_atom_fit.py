@@ -113,7 +113,7 @@ def test_another_number_of_rows_compiles_no_sampler_code(caplog):
 def square_wave():
     """Needs more than 10 slots and fewer than 16, which is the next capacity."""
     x, y = jumps(1)
-    return x, y - truth(x) + 4 * (np.argsort(np.argsort(x[:, 0])) // 9 % 2)
+    return x, y - truth(x) + 2 * (np.argsort(np.argsort(x[:, 0])) // 14 % 2)
 
 
 def test_growing_capacity_does_not_change_the_chain():
