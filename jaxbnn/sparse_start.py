@@ -7,10 +7,14 @@ from numpy.typing import NDArray
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.engine.loop import run_chains
 from jaxbnn.model import Data
+from jaxbnn.priors import Atoms
 from jaxbnn.priors.base import WeightPrior
 from jaxbnn.samplers.stochastic_gradient import StochasticGradient
 from jaxbnn.settings import Settings, resolve_settings
 from jaxbnn.tuning.embedding import Ramps, embed
+
+# The smooth background has the same knots in every chain, which would make the starts alike.
+RAMPS_ALONE = Atoms(20, 0.8, 0.05, smooth_terms=0, largest_correlation=0)
 
 
 def sparse_start(
@@ -24,7 +28,7 @@ def sparse_start(
     search = resolve_settings(
         settings.rows,
         settings.inputs,
-        prior="atoms",
+        prior=RAMPS_ALONE,
         noise=settings.noise,
         warmup=sampler.start_steps,
     )

@@ -94,7 +94,9 @@ def test_closed_form_gradient_averages_to_autodiff(prior, learns_noise):
     @jax.jit
     def both(position):
         spike, slab = (
-            model.log_prior_grad(position, prior.components().precision(jnp.full(NETWORK.size, in_slab)))
+            model.log_prior_grad(
+                position, prior.components().precision(jnp.full(NETWORK.size, in_slab))
+            )
             for in_slab in (False, True)
         )
         share = model.join(jax.nn.sigmoid(prior.slab_log_odds(THETA)), 1.0)

@@ -21,7 +21,7 @@ from scipy import stats
 from sparse_reference import Sample, Shape
 
 from jaxbnn import Network, wiring
-from jaxbnn.kernels import mask, output_layer, resize
+from jaxbnn.kernels import mask, output_layer, rescale, resize
 from jaxbnn.model import Data
 from jaxbnn.priors import Adaptive, Mixture, Relaxed, SpikeSlab
 from jaxbnn.priors.base import WeightPrior
@@ -81,6 +81,16 @@ def output(key, prior, target, state, residuals):
 def change_size(key, prior, target, state, residuals):
     new, components = resize.step(key, target.network, prior, state)
     return components, new, residuals, new.in_slab.sum() != state.in_slab.sum()
+
+
+def change_scales(key, prior, target, state, residuals):
+    def step(carry, key):
+        return rescale.step(key, target.network, target.prior.bound, *carry), None
+
+    first, *others = jax.random.split(key, 5)
+    places = rescale.draw_places(first, target.network)
+    (new, places), _ = jax.lax.scan(step, (state, places), jnp.stack(others))
+    return target.prior, new, residuals, jnp.all(abs(places - 0.5) < 0.5001)
 
 
 def compile_steps(move, name):
@@ -212,6 +222,14 @@ def test_move_keeps_the_distribution(move, name, noise):
 
     assert_sound(name, outcome)
     assert outcome.acceptance > 0.05 and changed_masks(outcome) > 0.15
+
+
+def test_rescaling_keeps_f_and_the_prior():
+    outcome = run(compile_steps(change_scales, "adaptive"), "adaptive", NOISES["joint"])
+
+    assert_sound("adaptive", outcome)
+    before, after = (sample.theta[sample.in_slab] for sample in outcome[:2])
+    assert outcome.acceptance == 1 and np.std(np.log(after / before)) > 0.3
 
 
 def test_a_redraw_without_its_metropolis_test_is_caught():

@@ -53,6 +53,7 @@ class Chain(NamedTuple):
     expected_error: Array
     moves: Array
     rates: mask_round.Rates  # Of the latest round.
+    places: Array | None  # See `kernels.rescale`.
 
 
 @dataclass(frozen=True)
@@ -103,13 +104,14 @@ class LangevinProgram(Program):
             expected_error,
             jnp.zeros((), int),
             mask_round.Rates(zero, zero, zero, zero),
+            mask_round.draw_places(jax.random.fold_in(rng_key, 3), self.model),
         )
         return chain, Record(theta, self.model.noise(position, data), expected_error, {})
 
     def tune(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
         """End a window: undo it if it went wrong, then measure the geometry again."""
         model, old = self.model, chain.tuning
-        momentum_key, batch_key, power_key = jax.random.split(rng_key, 3)
+        momentum_key, batch_key, power_key, places_key = jax.random.split(rng_key, 4)
         moves = jnp.maximum(chain.vitals.moves, 1)
         error = chain.vitals.squared_error / moves
         is_sound = error < health.tolerated_error(chain.expected_error, model.rows)
@@ -141,7 +143,8 @@ class LangevinProgram(Program):
         state = langevin.State(position, jax.random.normal(momentum_key, position.shape))
         vitals = jax.tree.map(jnp.zeros_like, chain.vitals)
         chain = chain._replace(state=state, in_slab=in_slab, last_sound=(position, in_slab))
-        return chain._replace(tuning=tuning, vitals=vitals), None
+        places = mask_round.draw_places(places_key, model)
+        return chain._replace(tuning=tuning, vitals=vitals, places=places), None
 
     def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
         """Advance to the next draw."""
@@ -175,10 +178,11 @@ class LangevinProgram(Program):
     def _round(self, rng_key: Array, chain: Chain, data: Data) -> Chain:
         """Make the Metropolis moves, then slow any weight that they left far stiffer."""
         model, tuning, position = self.model, chain.tuning, chain.state.position
-        (theta, in_slab), rates = mask_round.step(
+        (theta, in_slab), places, rates = mask_round.step(
             rng_key,
             model,
             mask.State(model.theta(position), chain.in_slab),
+            chain.places,
             data,
             model.noise(position, data),
             self._passes,
@@ -191,6 +195,7 @@ class LangevinProgram(Program):
             in_slab=in_slab,
             tuning=tuning._replace(precision=precision),
             rates=rates,
+            places=places,
         )
 
     def _outgrown(

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn import wiring
-from jaxbnn.kernels import mask, output_layer, resize
+from jaxbnn.kernels import mask, output_layer, rescale, resize
 from jaxbnn.model import Data, Model
 from jaxbnn.priors.adaptive import Adaptive
 from jaxbnn.priors.base import ContinuousPrior
@@ -38,17 +38,31 @@ def first_mask(rng_key: Array, model: Model, theta: Array) -> Array:
     return wiring.largest(jnp.where(exists, rank, -1), room.nonzeros)
 
 
+def draw_places(rng_key: Array, model: Model) -> Array | None:
+    """The extra state of the rescaling move, which only the adaptive prior makes."""
+    is_used = isinstance(model.prior, Adaptive)
+    return rescale.draw_places(rng_key, model.network) if is_used else None
+
+
 def period(passes: float) -> int:
     """Draws between rounds, if the gradients of a draw read all rows `passes` times."""
     return math.ceil(PASSES_A_ROUND / passes)
 
 
 def step(
-    rng_key: Array, model: Model, state: mask.State, data: Data, noise: Array, passes: float
-) -> tuple[mask.State, Rates]:
-    size_key, idle_key, flip_key, output_key = jax.random.split(rng_key, 4)
+    rng_key: Array,
+    model: Model,
+    state: mask.State,
+    places: Array | None,
+    data: Data,
+    noise: Array,
+    passes: float,
+) -> tuple[mask.State, Array | None, Rates]:
+    scale_key, size_key, idle_key, flip_key, output_key = jax.random.split(rng_key, 5)
     prior, components = model.prior, model.prior.components()
-    if isinstance(prior, Adaptive):
+    if isinstance(prior, Adaptive) and places is not None:
+        bound = prior.components(state.in_slab).bound
+        state, places = rescale.step(scale_key, model.network, bound, state, places)
         state, components = resize.step(size_key, model.network, prior, state)
     target = mask.Target(model.network, components, data, noise)
 
@@ -64,8 +78,10 @@ def step(
         dice = mask.Dice.roll(flip_key, target, flips)
         (state, _), flipped = jax.lax.scan(flip, (state, residuals), dice)
     state, output_flipped, redrawn = output_layer.step(output_key, target, state, prior.is_sparse)
-    return state, Rates(
-        *map(jnp.mean, (1.0 * redrawn, output_flipped, 1.0 * flipped, 1.0 * refreshed))
+    return (
+        state,
+        places,
+        Rates(*map(jnp.mean, (1.0 * redrawn, output_flipped, 1.0 * flipped, 1.0 * refreshed))),
     )
 
 
