@@ -82,6 +82,7 @@ def resolve_settings(
         if inputs == 1 and is_deep and sampler.moves_masks and name.strip().lower() != "auto":
             prior = prior.for_jumps(rows, network or practical.sparse_network(rows, inputs))
     prior, network = prior.complete(rows, inputs, network)
+    warmup = sampler.default_warmup if warmup is None else checks.whole_number("warmup", warmup, 0)
     sampler = sampler.complete(prior, network)
     if batch_size is not None:
         batch_size = checks.whole_number("batch_size", batch_size, 1)
@@ -95,7 +96,7 @@ def resolve_settings(
         bool(standardize),
         checks.whole_number("chains", chains, 1),
         checks.whole_number("draws", draws, 1),
-        sampler.default_warmup if warmup is None else checks.whole_number("warmup", warmup, 0),
+        warmup,
         sampler.batch_size(rows, batch_size),
     )
 

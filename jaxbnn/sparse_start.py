@@ -1,20 +1,22 @@
-"""Starting points that already hold the jumps: a short `atoms` run, written into the network."""
+"""Starting points that already hold the jumps: a short `atoms` run, written into the network.
+
+The run has no smooth background, whose fixed knots would make the chains' starts alike.
+"""
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.atoms.draws import AtomDraws
+from jaxbnn.atoms.model import AtomModel
 from jaxbnn.engine.loop import run_chains
 from jaxbnn.model import Data
 from jaxbnn.priors import Atoms
 from jaxbnn.priors.base import WeightPrior
+from jaxbnn.samplers.reversible_jump import LARGEST_CAPACITY, AtomProgram, ReversibleJump
 from jaxbnn.samplers.stochastic_gradient import StochasticGradient
-from jaxbnn.settings import Settings, resolve_settings
-from jaxbnn.tuning.embedding import Ramps, embed
-
-# The smooth background has the same knots in every chain, which would make the starts alike.
-RAMPS_ALONE = Atoms(20, 0.8, 0.05, smooth_terms=0, largest_correlation=0)
+from jaxbnn.settings import Settings
+from jaxbnn.tuning.embedding import Ramps, embed, most_ramps
 
 
 def sparse_start(
@@ -25,24 +27,19 @@ def sparse_start(
     if not isinstance(sampler, StochasticGradient) or sampler.start != "atoms":
         return None
     assert isinstance(prior, WeightPrior) and network is not None
-    search = resolve_settings(
-        settings.rows,
-        settings.inputs,
-        prior=RAMPS_ALONE,
-        noise=settings.noise,
-        warmup=sampler.start_steps,
-    )
+    capacity = np.clip(most_ramps(network, prior), ReversibleJump.capacity, LARGEST_CAPACITY)
+    model = AtomModel(Atoms(), learns_noise=settings.noise is None)
     records = run_chains(
-        search.program(),
+        AtomProgram(ReversibleJump(capacity=int(capacity)), model, is_start=True),
         data,
         chains=settings.chains,
-        warmup=search.warmup,
+        warmup=sampler.start_steps or 0,
         draws=1,
         seed=seed ^ 2**31,  # Random numbers other than those of the run that follows.
         progress=progress,
     ).draws
-    draws, noises = search.collect(records.parameters), np.asarray(records.noise[:, 0])
-    assert isinstance(draws, AtomDraws)
+    draws = AtomDraws.packed(settings.inputs, *records.parameters)
+    noises = np.asarray(records.noise[:, 0])
     thetas = [
         embed(network, prior, _ramps(draws, chain), data, float(noise))
         for chain, noise in enumerate(noises)

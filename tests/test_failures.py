@@ -32,7 +32,7 @@ def spoil_before_sampling(monkeypatch, spoil):
         chunk = compile_chunk(program, step, *placement)
 
         def spoiling(keys, chains, *rest):
-            if step is type(program).move and pending:
+            if step is type(program).move and rest[-1] > 0 and pending:
                 edited = jax.tree.map(np.array, chains)
                 pending.pop()(edited)
                 chains = jax.device_put(edited, keys.sharding)

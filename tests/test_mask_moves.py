@@ -85,7 +85,7 @@ def change_size(key, prior, target, state, residuals):
 
 def change_scales(key, prior, target, state, residuals):
     def step(carry, key):
-        return rescale.step(key, target.network, target.prior.bound, *carry), None
+        return rescale.step(key, target.network, target.prior.bound, *carry)[:2], None
 
     first, *others = jax.random.split(key, 5)
     places = rescale.draw_places(first, target.network)

@@ -1,6 +1,8 @@
 """Run a program's stages for all chains, chunk by chunk."""
 
 import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -55,10 +57,12 @@ def run_chains(
         states, start = jax.block_until_ready(
             compile_start(program, *layout)(keys, prepared, origins)
         )
+        chunks = {stage.step: compile_chunk(program, stage.step, *layout) for stage in stages}
+        _compile_together(chunks.values(), keys, states, prepared)
         iteration = 1
         chunk_lengths: dict[Any, int] = {}
         for stage in stages:
-            chunk = compile_chunk(program, stage.step, *layout)
+            chunk = chunks[stage.step]
             end = iteration + stage.repeats
             while iteration < end:
                 count = min(chunk_lengths.get(stage.step, 1), end - iteration)
@@ -88,6 +92,18 @@ def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
     root = jax.random.key(np.uint32(seed), impl="threefry2x32")
     keys = jax.vmap(jax.random.fold_in, (None, 0))(root, jnp.arange(chains + -chains % mesh.size))
     return jax.device_put(keys, NamedSharding(mesh, CHAINS))
+
+
+def _compile_together(chunks: Iterable[Callable], *arguments: Any) -> None:
+    """XLA compiles a function on one core, so run no steps of each in a thread of its own."""
+    is_x64 = jax.enable_x64.value
+
+    def run_no_steps(chunk: Callable) -> None:
+        with jax.enable_x64(is_x64):
+            jax.block_until_ready(chunk(*arguments, 1, 0))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run_no_steps, chunks))
 
 
 def _to_host(records: Record, index: Any) -> Record:

@@ -25,8 +25,11 @@ def draw_places(rng_key: Array, network: Network) -> Array:
 
 def step(
     rng_key: Array, network: Network, bound: Array, state: State, places: Array
-) -> tuple[State, Array]:
-    """Rescale the units of every other layer, under a uniform slab with exact zeros."""
+) -> tuple[State, Array, Array]:
+    """Rescale the units of every other layer, under a uniform slab with exact zeros.
+
+    Returns the state, the places, and the factor by which each weight grew.
+    """
     parity_key, gain_key = jax.random.split(rng_key)
     incoming, outgoing = _by_unit(network, jnp.abs(state.theta))
     low = jnp.maximum(-WINDOW * places, jnp.log(outgoing.max(axis=-1) / bound))
@@ -44,7 +47,7 @@ def step(
     gains = [jnp.ones(network.inputs), *jnp.exp(log_gains), jnp.ones(1)]
     factors = network.flatten((after[:, None] / before, after) for before, after in pairwise(gains))
     theta = jnp.clip(state.theta * factors, -bound, bound)
-    return state._replace(theta=theta), places + log_gains / WINDOW
+    return state._replace(theta=theta), places + log_gains / WINDOW, factors
 
 
 def _by_unit(network: Network, values: Array) -> tuple[Array, Array]:

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxbnn import health, likelihood
 from jaxbnn.engine.program import Program, Record, Stage
-from jaxbnn.kernels import langevin, mask
+from jaxbnn.kernels import langevin, mask, rescale
 from jaxbnn.kernels.minibatch import stratified_rows
 from jaxbnn.model import Data, Model
 from jaxbnn.priors.base import ContinuousPrior
@@ -178,18 +178,19 @@ class LangevinProgram(Program):
     def _round(self, rng_key: Array, chain: Chain, data: Data) -> Chain:
         """Make the Metropolis moves, then slow any weight that they left far stiffer."""
         model, tuning, position = self.model, chain.tuning, chain.state.position
-        (theta, in_slab), places, rates = mask_round.step(
-            rng_key,
-            model,
-            mask.State(model.theta(position), chain.in_slab),
-            chain.places,
-            data,
-            model.noise(position, data),
-            self._passes,
+        state, places = mask.State(model.theta(position), chain.in_slab), chain.places
+        precision = tuning.precision
+        if places is not None:
+            rng_key, scale_key = jax.random.split(rng_key)
+            bound = model.prior.components(chain.in_slab).bound
+            state, places, factors = rescale.step(scale_key, model.network, bound, state, places)
+            precision /= factors**2
+        (theta, in_slab), rates = mask_round.step(
+            rng_key, model, state, data, model.noise(position, data), self._passes
         )
         position = position.at[: model.network.size].set(theta)
         measured = preconditioner.measure_curvature(model, position, data, self.batch_size)
-        precision = self._outgrown(tuning.precision, measured, tuning.noise, in_slab)
+        precision = self._outgrown(precision, measured, tuning.noise, in_slab)
         return chain._replace(
             state=chain.state._replace(position=position),
             in_slab=in_slab,

@@ -50,19 +50,11 @@ def period(passes: float) -> int:
 
 
 def step(
-    rng_key: Array,
-    model: Model,
-    state: mask.State,
-    places: Array | None,
-    data: Data,
-    noise: Array,
-    passes: float,
-) -> tuple[mask.State, Array | None, Rates]:
-    scale_key, size_key, idle_key, flip_key, output_key = jax.random.split(rng_key, 5)
+    rng_key: Array, model: Model, state: mask.State, data: Data, noise: Array, passes: float
+) -> tuple[mask.State, Rates]:
+    size_key, idle_key, flip_key, output_key = jax.random.split(rng_key, 4)
     prior, components = model.prior, model.prior.components()
-    if isinstance(prior, Adaptive) and places is not None:
-        bound = prior.components(state.in_slab).bound
-        state, places = rescale.step(scale_key, model.network, bound, state, places)
+    if isinstance(prior, Adaptive):
         state, components = resize.step(size_key, model.network, prior, state)
     target = mask.Target(model.network, components, data, noise)
 
@@ -80,7 +72,6 @@ def step(
     state, output_flipped, redrawn = output_layer.step(output_key, target, state, prior.is_sparse)
     return (
         state,
-        places,
         Rates(*map(jnp.mean, (1.0 * redrawn, output_flipped, 1.0 * flipped, 1.0 * refreshed))),
     )
 

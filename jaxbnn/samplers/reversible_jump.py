@@ -1,15 +1,17 @@
 """The sampler of the atoms prior: births, deaths, splits, merges and local moves."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxbnn import likelihood
 from jaxbnn.atoms import ramps
+from jaxbnn.atoms.background import Background
 from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position
 from jaxbnn.checks import whole_number
 from jaxbnn.engine.program import Program, Record, Stage
@@ -78,6 +80,8 @@ class Cool:
 class AtomProgram(Program):
     sampler: ReversibleJump
     model: AtomModel
+    # A start for another sampler has no background and never grows. It compiles to the same code.
+    is_start: bool = field(default=False, compare=False)
 
     needs_float64 = True
 
@@ -88,7 +92,12 @@ class AtomProgram(Program):
         while length < rows:
             length *= 4
         padding = length - rows if inputs == 1 else 0
-        return AtomData.of(*data, self.model.prior.terms(inputs), padding)
+        terms = self.model.prior.terms(inputs)
+        prepared = AtomData.of(*data, terms, padding)
+        if self.is_start:
+            constant = np.zeros((rows, inputs))  # No term varies over a constant input.
+            return prepared._replace(background=Background.of(constant, constant[:, 0], terms))
+        return prepared
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         moves = math.ceil(warmup / self.sampler.thin)
@@ -143,7 +152,7 @@ class AtomProgram(Program):
         return chain._replace(position=position, was_full=was_full), record
 
     def is_outgrown(self, states: Chain) -> bool:
-        return bool(states.was_full.any())
+        return not self.is_start and bool(states.was_full.any())
 
     def grow(self, states: Chain) -> Chain:
         slots = states.position.active.shape[1]
@@ -152,7 +161,7 @@ class AtomProgram(Program):
                 f"The posterior needs more than {LARGEST_CAPACITY} atoms, the most that this "
                 "sampler handles. Check that `noise` is not too small, or use prior='mixture'."
             )
-        extra = (0, min((slots + BORDER) // 2, LARGEST_CAPACITY - slots))
+        extra = (0, min(slots + BORDER, LARGEST_CAPACITY - slots))
         position = states.position._replace(
             marks=jnp.pad(states.position.marks, ((0, 0), extra, (0, 0))),
             active=jnp.pad(states.position.active, ((0, 0), extra)),

@@ -15,7 +15,7 @@ from jaxbnn.samplers.langevin_program import LangevinProgram
 from jaxbnn.tuning.embedding import most_ramps
 
 ALIGNMENT = 64  # XLA's CPU loops over an odd length are scalar: noise then costs 4 times more.
-START_STEPS = {"adam": 2000, "atoms": 16_000}
+START_STEPS = {"adam": 2000, "atoms": 12_000}
 LEAST_RAMPS = 3  # With room for fewer, a search for jumps is not worth compiling.
 
 
@@ -28,7 +28,7 @@ class StochasticGradient(Sampler):
     thin
         Gradient steps between kept draws. SGHMC takes them five at a time.
     start_steps
-        Steps of the start: by default 2000 for "adam" and 16,000 for "atoms".
+        Steps of the start: by default 2000 for "adam" and 12,000 for "atoms".
     step_scale
         Multiplies the tuned step size. Halving it shows whether discretisation matters.
     start
