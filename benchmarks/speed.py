@@ -44,7 +44,7 @@ class Case(NamedTuple):
 
 CASES = [
     Case(32, 3, 128, 8, 1500),
-    Case(32, 3, 256, 4, 1500),  # The sweep's shape.
+    Case(32, 3, 256, 4, 1500),  # The default dense fit.
     Case(64, 4, 256, 8, 300),
     Case(200, 5, 256, 4, 150),
 ]

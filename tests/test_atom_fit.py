@@ -30,7 +30,7 @@ def jumps(inputs):
     return x, rng.normal(truth(x), NOISE)
 
 
-def fit(x, y, capacity=16, **options):
+def fit(x, y, capacity=22, **options):
     defaults = {"prior": PRIOR, "chains": 2, "draws": 100, "warmup": 4000, "standardize": False}
     sampler = ReversibleJump(thin=64, capacity=capacity)
     return jaxbnn.fit(x, y, sampler=sampler, **defaults | options)
@@ -111,7 +111,7 @@ def test_another_number_of_rows_compiles_no_sampler_code(caplog):
 
 
 def square_wave():
-    """Needs more than 10 slots and fewer than 16, which is the next capacity."""
+    """Needs more than 10 slots and fewer than 22, which is the next capacity."""
     x, y = jumps(1)
     return x, y - truth(x) + 2 * (np.argsort(np.argsort(x[:, 0])) // 14 % 2)
 

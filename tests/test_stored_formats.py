@@ -1,11 +1,15 @@
 """Files written by earlier releases keep opening. Add files here; never rewrite one."""
 
 import json
+import shutil
+from dataclasses import asdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import jaxbnn
+from jaxbnn.study.store import CellStore
 
 STORED = Path(__file__).parent / "stored"
 
@@ -21,3 +25,14 @@ def test_a_stored_posterior_answers_as_it_did_when_saved(name):
     assert list(posterior.theta.shape) == expected["theta_shape"]
     assert posterior.summary().rhat == expected["rhat"]
     assert posterior.settings["prior"]["name"] == name.split("-")[-1]
+
+
+def test_a_stored_sweep_cell_is_read_whole(tmp_path):
+    stored = STORED / "sweep-cell-1.json"
+    document = json.loads(stored.read_text())
+    identity = document["identity"]
+    truth = SimpleNamespace(name=identity["function"])
+    cell = SimpleNamespace(**identity, identity=identity, truth=truth)
+    store = CellStore(tmp_path)
+    shutil.copy(stored, store.path(cell))
+    assert asdict(store.load(cell)) == document["result"]

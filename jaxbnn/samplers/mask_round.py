@@ -70,10 +70,8 @@ def step(
         dice = mask.Dice.roll(flip_key, target, flips)
         (state, _), flipped = jax.lax.scan(flip, (state, residuals), dice)
     state, output_flipped, redrawn = output_layer.step(output_key, target, state, prior.is_sparse)
-    return (
-        state,
-        Rates(*map(jnp.mean, (1.0 * redrawn, output_flipped, 1.0 * flipped, 1.0 * refreshed))),
-    )
+    outcomes = redrawn, output_flipped, flipped, refreshed
+    return state, Rates(*(jnp.mean(each, dtype=float) for each in outcomes))
 
 
 def statistics(model: Model, before: Array, after: Array, rates: Rates) -> dict[str, Array]:
