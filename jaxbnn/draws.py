@@ -22,6 +22,10 @@ class WeightDraws:
 
     def evaluate(self, x: NDArray) -> NDArray:
         """The (chains, draws, rows) outputs at inputs in the network's units."""
+        with jax.enable_x64(self.theta.dtype == np.float64):
+            return self._evaluate(x)
+
+    def _evaluate(self, x: NDArray) -> NDArray:
         thetas = jax.numpy.asarray(self.theta.reshape(-1, self.network.size))
         padded = np.pad(x, ((0, -len(x) % ROWS_AT_ONCE), (0, 0)))
         outputs = np.empty((len(thetas), len(padded)), thetas.dtype)

@@ -13,7 +13,7 @@ from small_fit import NETWORK, ROWS, TRUTH, X, Y, fit, healthy, rms
 from jaxbnn.engine import compiled, loop
 from jaxbnn.engine.devices import chain_mesh
 from jaxbnn.model import Data, Model
-from jaxbnn.priors import Relaxed
+from jaxbnn.priors import Adaptive, Relaxed
 from jaxbnn.samplers import NUTS, SGHMC, SGLD
 
 
@@ -64,9 +64,14 @@ def test_one_chain_with_minibatches_and_clipping():
     assert rms(posterior.predict(X) - clipped) < 0.15
 
 
-@pytest.mark.parametrize("sampler", [SGHMC(), SGLD(), NUTS()], ids=lambda sampler: sampler.name)
-def test_every_step_lowers_for_accelerators(sampler):
-    model = Model(NETWORK, Relaxed(), ROWS, learns_noise=True)
+@pytest.mark.parametrize(
+    ("sampler", "prior"),
+    [(SGHMC(), Adaptive(rate=3.0, rows=4)), (SGLD(), Relaxed(0.2, 1e-3)), (NUTS(), Relaxed())],
+    ids=lambda part: part.name,
+)
+def test_every_step_lowers_for_accelerators(sampler, prior):
+    network = prior.network(2) if isinstance(prior, Adaptive) else NETWORK
+    model = Model(network, prior, ROWS, learns_noise=True)
     program = sampler.program(model, ROWS if sampler == NUTS() else 32)
     mesh = chain_mesh(4)
     keys = loop.chain_keys(0, 4, mesh)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -10,9 +11,13 @@ from scipy import stats
 
 import jaxbnn
 from jaxbnn import Network, diagnostics, theory
+from jaxbnn.draws import WeightDraws
 from jaxbnn.fitting import describe_fit
 from jaxbnn.priors import Adaptive, Mixture, SpikeSlab
 from jaxbnn.samplers import SGHMC
+from jaxbnn.settings import resolve_settings
+from jaxbnn.study.cells import list_cells
+from jaxbnn.study.plan import QUICK
 
 DRAWS = 10_000
 TINY_ADAPTIVE = Adaptive(rate=0.9, capacity=3, rows=3)  # Depth 2; Z is 1, 2 or 3, and so is N.
@@ -114,6 +119,23 @@ def test_the_dense_defaults_serve_where_ramps_do_not(inputs, options):
 
 
 @pytest.mark.parametrize(
+    ("prior", "expected"), [("adaptive", False), (Adaptive(2), True), (SpikeSlab(bound=1e9), True)]
+)
+def test_weights_that_would_overflow_float32_get_float64(prior, expected):
+    assert resolve_settings(32768, 1, prior=prior).program().needs_float64 == expected
+
+
+def test_float64_draws_are_evaluated_in_float64():
+    draws = WeightDraws(Network(1, 2, 1), np.array([[[1e30, 0, 1e30, 0, 0, 0.5]]]))
+    assert draws.evaluate(np.ones((1, 1))) == 0.5
+
+
+def test_a_sweep_keeps_the_dense_default_apart_from_the_sparse_mixture():
+    cells = list_cells(replace(QUICK, functions=["blocks"], priors=["auto", "Mixture"]))
+    assert {cell.method for cell in cells} == {("auto", "sghmc"), ("mixture", "sghmc")}
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: SpikeSlab(0), "nonzeros must be a whole number"),
@@ -129,6 +151,7 @@ def test_the_dense_defaults_serve_where_ramps_do_not(inputs, options):
         (lambda: describe_fit(2, 1, prior=Adaptive(capacity=2)), "no N up to the capacity"),
         (lambda: describe_fit(100, 1, prior=Adaptive(rate=1e8)), "Lower rate"),
         (lambda: describe_fit(100, 1, prior=Adaptive(multiplier=10)), "Lower rate"),
+        (lambda: describe_fit(9, 1, prior=SpikeSlab(9, 1e9), network=Network(1, 20)), "overflow"),
         (lambda: Adaptive(multiplier=1.5), "multiplier must be a whole number"),
         (lambda: Adaptive().network(), "Give Adaptive its rows"),
         (lambda: SGHMC(start="atom"), "Did you mean 'atoms'"),

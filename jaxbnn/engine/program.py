@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 
@@ -33,7 +33,9 @@ class Program(ABC):
     Subclasses are frozen dataclasses: equal programs share their compiled code.
     """
 
-    needs_float64: ClassVar[bool] = False
+    @property
+    def needs_float64(self) -> bool:
+        return False
 
     def prepare(self, data: Data) -> Any:
         """The data in the form that the chains take, made once for all of them."""

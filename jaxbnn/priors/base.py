@@ -111,6 +111,10 @@ class WeightPrior(Prior):
             self.has_spike and parts.spike_scale**2 < WIDEST_SPARSE_SPIKE**2 * parts.slab_variance
         )
 
+    def idle_digits(self, network: Network) -> float:
+        """Decimal digits in the square of an idle unit's value, if its path has large weights."""
+        return network.depth * math.log10(self.components().slab_variance * 3) * self.is_sparse
+
     def suits_ramps(self, inputs: int) -> bool:
         """Whether a few steep ramps make a likelier network than many small weights do."""
         is_steep = self.components().slab_variance >= NARROWEST_STEEP_SLAB**2

@@ -21,6 +21,7 @@ from jaxbnn.tuning.warm_start import warm_start
 
 WINDOWS = 10
 STEPS_BETWEEN_INDICATORS = 50
+FLOAT32_DIGITS = 32  # Of its 38, the rest are for sums over rows.
 NOISE_MARGIN = 2  # The tuned step stays stable until a learned noise falls by this factor.
 CURVATURE_MARGIN = 4  # A weight's step is shortened once its curvature has grown by this factor.
 
@@ -66,6 +67,13 @@ class LangevinProgram(Program):
     step_scale: float
     is_steep: bool  # Whether a few large weights make f, which calls for moves on all rows.
 
+    @property
+    def needs_float64(self) -> bool:
+        return self.model.prior.idle_digits(self.model.network) > FLOAT32_DIGITS
+
+    def prepare(self, data: Data) -> Data:
+        return jax.tree.map(lambda part: jnp.asarray(part, float), data)
+
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         moves = math.ceil(warmup / self.thin)
         windows = min(WINDOWS, moves)
@@ -80,7 +88,7 @@ class LangevinProgram(Program):
         return self._first(rng_key, *warm_start(rng_key, self.model, data, self.adam_steps), data)
 
     def start_from(self, rng_key: Array, origin: Any, data: Data) -> tuple[Chain, Record]:
-        theta, noise = origin
+        theta, noise = (part.astype(float) for part in origin)
         position = self.model.join(theta, 0.0)
         error = jnp.maximum(self.model.mean_squared_error(position, data), noise**2)
         log_noise = likelihood.log_from_noise(jnp.sqrt(error), data.noise_scale)

@@ -83,7 +83,9 @@ class AtomProgram(Program):
     # A start for another sampler has no background and never grows. It compiles to the same code.
     is_start: bool = field(default=False, compare=False)
 
-    needs_float64 = True
+    @property
+    def needs_float64(self) -> bool:
+        return True
 
     def prepare(self, data: Data) -> AtomData:
         rows, inputs = data.x.shape

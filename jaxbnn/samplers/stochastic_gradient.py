@@ -16,6 +16,7 @@ from jaxbnn.tuning.embedding import most_ramps
 
 ALIGNMENT = 64  # XLA's CPU loops over an odd length are scalar: noise then costs 4 times more.
 START_STEPS = {"adam": 2000, "atoms": 12_000}
+FLOAT64_DIGITS = 290
 LEAST_RAMPS = 3  # With room for fewer, a search for jumps is not worth compiling.
 
 
@@ -54,6 +55,11 @@ class StochasticGradient(Sampler):
 
     def complete(self, prior: Prior, network: Network | None) -> Self:
         assert isinstance(prior, WeightPrior) and network is not None
+        if prior.idle_digits(network) > FLOAT64_DIGITS:
+            raise ValueError(
+                f"Weights from so wide a slab would overflow in {network.depth} layers, even in "
+                "float64. Lower the bound or the depth."
+            )
         start, ramps = self.start, most_ramps(network, prior)
         if start == "auto":
             is_suited = prior.suits_ramps(network.inputs) and ramps >= LEAST_RAMPS

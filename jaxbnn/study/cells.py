@@ -104,8 +104,9 @@ def _resolve_methods(plan: Plan) -> dict[Method, tuple[dict[str, Any], dict[int,
         settings = {n: describe_fit(n, 1, **options) for n in plan.sizes}
         labels = []
         for role in Method._fields:
-            # "auto" is shown as what it stands for, unless that differs between sizes.
-            names = {resolved[role]["name"] for resolved in settings.values()}
-            labels.append(names.pop() if len(names) == 1 else options[role])
+            # "auto" is shown as another name if that name means the same at every size.
+            name = settings[plan.sizes[0]][role]["name"]
+            named = {n: describe_fit(n, 1, **options | {role: name}) for n in plan.sizes}
+            labels.append(name if named == settings else options[role])
         methods[Method(*labels)] = options, settings
     return methods

@@ -11,6 +11,7 @@ from jaxbnn.priors.base import Room, WeightPrior
 
 USED_SHARE = 0.8  # Of a layer's units. The others leave the mask somewhere to move.
 LARGEST_IN_SLAB_SPREADS = 1.4  # Four fifths of a uniform slab's bound.
+LARGEST = 1e4  # Steep enough for any ramp, and far from overflow under the paper's bounds.
 HEIGHT_SCALE = 3.0  # The ridge on refitted heights, in the targets' root mean square.
 LEAST_RIDGE = 1e-12  # A row. Two ramps can agree on every row, and the noise can be tiny.
 ROWS_AT_ONCE = 2**15
@@ -48,7 +49,7 @@ def embed(network: Network, prior: WeightPrior, ramps: Ramps, data: Data, noise:
     Ramps too steep for the slab are widened.
     """
     x, y = np.asarray(data.x, float), np.asarray(data.y, float)
-    largest = LARGEST_IN_SLAB_SPREADS * prior.components().slab_variance ** 0.5
+    largest = min(LARGEST_IN_SLAB_SPREADS * prior.components().slab_variance ** 0.5, LARGEST)
     ridge = (noise / HEIGHT_SCALE) ** 2 / max(np.mean(y**2), noise**2) + LEAST_RIDGE * len(y)
     ramps, heights = _prune(network, prior.room(network), ramps, *_gram(ramps, x, y, ridge))
 
