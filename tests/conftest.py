@@ -1,6 +1,14 @@
 """Settings that JAX needs before its first array."""
 
+import os
+
 import jax
+
+# Most tests spend longer compiling than running. Later versions of XLA abort on the first flag.
+if jax.__version__.startswith("0.10."):
+    os.environ.setdefault(
+        "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=1"
+    )
 
 # Sharding is tested on any machine, and the same number of chains always has the same layout.
 jax.config.update("jax_num_cpu_devices", 2)

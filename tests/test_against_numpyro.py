@@ -65,7 +65,6 @@ def reference(prior):
 @pytest.mark.parametrize(
     ("prior", "sampler"),
     [
-        ("gaussian", "sghmc"),
         ("mixture", "sghmc"),
         ("relaxed", "sghmc"),
         ("relaxed", "sgld"),

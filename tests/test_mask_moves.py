@@ -16,7 +16,6 @@ import sparse_reference as reference
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from monte_carlo import STANDARD_ERRORS
-from quick_compile import quick_jit
 from scipy import stats
 from sparse_reference import Sample, Shape
 
@@ -28,6 +27,8 @@ from jaxbnn.priors.base import WeightPrior
 
 DRAWS, STEPS, FLIPS = 4000, 4, 12  # A flip costs little and changes little.
 X = np.linspace(-1.5, 1.5, 5)[:, None]
+# These models are so small that optimising their code takes longer than running it.
+quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 NOISES = {"prior": 1e4, "joint": 0.5}
 
 

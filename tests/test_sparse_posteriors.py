@@ -1,16 +1,12 @@
 """Whole fits under the sparse priors, against quadrature and importance sampling."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 import sparse_reference as reference
 from monte_carlo import STANDARD_ERRORS, STEP_BIAS, Moments, assert_moments_agree, moments
-from quick_compile import quick_jit
 from sparse_reference import Shape
 
 import jaxbnn
-from jaxbnn.engine import compiled, loop
 from jaxbnn.priors import Adaptive, Mixture, SpikeSlab
 from jaxbnn.samplers import SGHMC
 
@@ -21,15 +17,6 @@ Y = np.array([0.6, 0.4, 0.7, 0.7, 1.0, 1.5, 1.9])
 NOISE = 0.5
 PROBES = X[::3]
 SHALLOW = Shape(1, 1, 2)
-
-
-@pytest.fixture(autouse=True)
-def compile_quickly(monkeypatch):
-    def quick(compile_step):
-        return cache(lambda *arguments: quick_jit(compile_step(*arguments), level=1))
-
-    monkeypatch.setattr(loop, "compile_start", quick(compiled.compile_start))
-    monkeypatch.setattr(loop, "compile_chunk", quick(compiled.compile_chunk))
 
 
 def fit(prior, network=None):
