@@ -59,7 +59,9 @@ def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
         position, optimiser_state, kept = carry
         if prunes:
             is_due = (index % PRUNE_EVERY == 0) | (index == steps - 1)
-            kept = jax.lax.cond(is_due, prune, lambda *_: kept, position, (index + 1) / steps)
+            # By size alone, a dead unit's weights would keep their places.
+            saliency = model.theta(position**2 * optax.tree_utils.tree_get(optimiser_state, "nu"))
+            kept = jax.lax.cond(is_due, prune, lambda *_: kept, saliency, (index + 1) / steps)
         bound = model.join(jnp.where(kept, slab.bound, 0), jnp.inf)
         batch = data
         if rows > BATCH_SIZE:
@@ -70,11 +72,11 @@ def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
         update, optimiser_state = optimiser.update(-gradient / model.rows, optimiser_state)
         return (jnp.clip(position + update, -bound, bound), optimiser_state, kept), None
 
-    def prune(position: Array, progress: Array) -> Array:
-        """Keep fewer of the largest weights, from a fifth of the way until four fifths."""
+    def prune(saliency: Array, progress: Array) -> Array:
+        """Keep ever fewer weights, from a fifth of the way until four fifths."""
         left = jnp.clip((0.8 - progress) / 0.6, 0, 1) ** 3
         count = room.nonzeros + left * (exists.sum() - room.nonzeros)
-        return wiring.largest(jnp.where(exists, jnp.abs(model.theta(position)), -1), count)
+        return wiring.largest(jnp.where(exists, saliency, -1), count)
 
     exists, prunes = wiring.first_units(network, room.width), room.nonzeros < network.size
     position = model.join(_random_theta(weights_key, network, data.x), 0.0)
