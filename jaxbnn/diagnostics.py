@@ -151,6 +151,11 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
             "No weight crossed between spike and slab, so the draws keep the sparsity pattern of "
             "their start. Widen the spike, or use sampler='sghmc'."
         )
+    if means.get("N_turnover", 1) < 0.05:
+        warnings.append(
+            f"N changed at only {means['N_turnover']:.1%} of the draws, so its probabilities are "
+            "rough. Raise chains."
+        )
     if means.get("at_capacity", 0) > 0.01:
         warnings.append(
             f"N was at its largest allowed value in {means['at_capacity']:.0%} of the draws, so "

@@ -127,6 +127,7 @@ WHITE = np.random.default_rng(0).normal(size=(4, 200, 128)).astype(np.float32)
         (0 * WHITE, {}, "the same in every draw"),
         (WHITE[:, :4], {}, "Too few draws"),
         (WHITE, {"mask_turnover": 0.0}, "No weight crossed"),
+        (WHITE, {"N_turnover": 0.01}, "N changed at only 1.0%"),
         (WHITE, {"divergences": 0.05}, "5% of NUTS trajectories diverged"),
     ],
 )
