@@ -50,7 +50,4 @@ def sparse_start(
 
 def _ramps(draws: AtomDraws, chain: int) -> Ramps:
     used = chain, 0, np.flatnonzero(draws.weights[chain, 0])
-    inputs = draws.inputs[used]
-    directions = np.zeros((len(inputs), draws.columns))
-    np.add.at(directions, (np.arange(len(inputs))[:, None], inputs), draws.slopes[used])
-    return Ramps(directions, draws.low[used], draws.high[used])
+    return Ramps(draws.directions[used], draws.low[used], draws.high[used])

@@ -41,6 +41,13 @@ class AtomDraws:
     def network(self) -> Network:
         return Network(self.columns, depth=2, width=self.weights.shape[-1])
 
+    @property
+    def directions(self) -> NDArray:
+        """(..., slots, columns): each ramp's slope along every input."""
+        directions = np.zeros((*self.weights.shape, self.columns))
+        np.add.at(directions, (*np.indices(self.inputs.shape)[:-1], self.inputs), self.slopes)
+        return directions
+
     @cached_property
     def theta(self) -> NDArray:
         """Each ramp as two units, relu(1 - g·relu(g·(high - z))) with g = width^-1/2.
@@ -50,10 +57,8 @@ class AtomDraws:
         leading, slots = self.constant.shape, self.weights.shape[-1]
         used = self.weights != 0
         gain = used / np.sqrt(self.high - self.low)
-        directions = np.zeros((*leading, slots, self.columns))
-        np.add.at(directions, (*np.indices(self.inputs.shape)[:-1], self.inputs), self.slopes)
         parts = [
-            *(-gain[..., None] * directions, gain * self.high),
+            *(-gain[..., None] * self.directions, gain * self.high),
             *(-gain[..., None] * np.eye(slots), used),
             *(self.weights, self.constant),
         ]

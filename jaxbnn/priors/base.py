@@ -45,9 +45,7 @@ class Components(NamedTuple):
     spike_scale: float
     slab_scale: Any  # A standard deviation, or the bound if uniform. It may be traced.
     is_uniform: bool = False
-    log_odds: float | Array | None = (
-        None  # Of the slab, for each weight. None if its count is fixed.
-    )
+    log_odds: float | Array | None = None  # Of the slab. None if its count is fixed.
     exists: Array | bool = True  # Weights outside the network's present size stay zero.
 
     @property

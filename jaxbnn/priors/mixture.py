@@ -49,7 +49,7 @@ class Mixture(Shrinkage):
 
     @classmethod
     def for_jumps(cls, rows: int, network: Network) -> Self:
-        share = practical.nonzeros(network) / network.size
+        share = practical.slab_probability(network)
         return cls(share, practical.spike_scale(rows), practical.slab_scale(rows))
 
     def components(self, in_slab: Array | None = None) -> Components:

@@ -23,6 +23,10 @@ def nonzeros(network: Network) -> int:
     return max(1, min(a_unit * network.width + network.depth, network.size // 2))
 
 
+def slab_probability(network: Network) -> float:
+    return nonzeros(network) / network.size
+
+
 def bound(rows: int) -> float:
     """Three weights this large make a ramp that fits between neighbouring inputs."""
     return max(4.0, round(3 * math.cbrt(rows), 3))
