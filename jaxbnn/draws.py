@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.atoms.draws import AtomDraws
-from jaxbnn.network import Network
+from jaxbnn.custom_network import AnyNetwork
 
 ROWS_AT_ONCE = 256  # Fixed, so that any number of rows shares one compilation.
 
@@ -17,7 +17,7 @@ ROWS_AT_ONCE = 256  # Fixed, so that any number of rows shares one compilation.
 class WeightDraws:
     """Networks given by their weights: `theta` has shape (chains, draws, T)."""
 
-    network: Network
+    network: AnyNetwork
     theta: NDArray
 
     def evaluate(self, x: NDArray) -> NDArray:
@@ -39,5 +39,5 @@ Draws = WeightDraws | AtomDraws
 
 
 @partial(jax.jit, static_argnums=0)
-def _apply_each(network: Network, thetas: jax.Array, x: jax.Array) -> jax.Array:
+def _apply_each(network: AnyNetwork, thetas: jax.Array, x: jax.Array) -> jax.Array:
     return jax.lax.map(lambda theta: network.apply(theta, x), thetas)

@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbnn import checks, likelihood
+from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.network import Network
 from jaxbnn.priors.base import WeightPrior
 
@@ -33,11 +34,17 @@ class Model:
     Idle zeros pad a position to a multiple of `alignment`.
     """
 
-    network: Network
+    network: AnyNetwork
     prior: WeightPrior
     rows: int
     learns_noise: bool
     alignment: int = 1
+
+    @property
+    def layered(self) -> Network:
+        """The network, for moves that need its layers. Settings keep custom ones from those."""
+        assert isinstance(self.network, Network)
+        return self.network
 
     def theta(self, position: Array) -> Array:
         return position[: self.network.size]
@@ -79,7 +86,7 @@ class Model:
 
 
 def log_posterior(
-    network: Network, prior: WeightPrior, x: ArrayLike, y: ArrayLike, noise: float
+    network: AnyNetwork, prior: WeightPrior, x: ArrayLike, y: ArrayLike, noise: float
 ) -> Callable[[ArrayLike], Array]:
     """Return the compiled function theta -> log prior + log likelihood.
 
@@ -92,7 +99,7 @@ def log_posterior(
         )
     # Traced values cannot be inspected, so inside a transformation only shapes are checked.
     if not any(isinstance(value, jax.core.Tracer) for value in (x, y)):
-        x, y = checks.training_data(x, y, network.inputs)
+        x, y = checks.training_data(x, y, network.inputs if isinstance(network, Network) else None)
     if not isinstance(noise, jax.core.Tracer):
         noise = checks.number_between("noise", noise)
     inputs = jnp.asarray(x)
@@ -102,5 +109,5 @@ def log_posterior(
 
 @partial(jax.jit, static_argnums=0)
 def _log_posterior(model: Model, data: Data, theta: Array) -> Array:
-    model.network.unflatten(theta)  # Refuses a theta of the wrong shape.
+    model.network.apply(theta, data.x[:1])  # Refuses a theta of the wrong shape.
     return model.log_density(jnp.asarray(theta, float), data)

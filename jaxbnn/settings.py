@@ -1,24 +1,24 @@
 """Turn a fit's options into checked settings, with every default filled in."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from jaxbnn import checks, priors, samplers
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.atoms.model import AtomModel
+from jaxbnn.custom_network import AnyNetwork, CustomNetwork, check_apply, describe_network
 from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.engine.program import Program
 from jaxbnn.model import Model
-from jaxbnn.network import Network
 from jaxbnn.priors import practical
-from jaxbnn.priors.base import WeightPrior
+from jaxbnn.priors.base import WIDEST_SPARSE_SPIKE, ContinuousPrior, WeightPrior
 
 
 @dataclass(frozen=True)
 class Settings:
     rows: int
     inputs: int
-    network: Network | None  # None if the prior makes its own.
+    network: Any  # A Network, a CustomNetwork, or None if the prior makes its own.
     prior: priors.Prior
     sampler: samplers.Sampler
     noise: float | None
@@ -41,7 +41,7 @@ class Settings:
     def moving_weights(self) -> int:
         """About how many weights the kinetic temperature is averaged over."""
         if isinstance(self.prior, WeightPrior) and self.network is not None:
-            return self.prior.room(self.network).nonzeros
+            return self.prior.moving_weights(self.network)
         return 0
 
     def collect(self, parameters: Any) -> Draws:
@@ -52,7 +52,8 @@ class Settings:
 
     def describe(self) -> dict[str, Any]:
         """The settings as plain JSON values."""
-        description = asdict(self)
+        description = asdict(replace(self, network=None))
+        description["network"] = self.network and describe_network(self.network)
         description["prior"]["name"] = self.prior.name
         description["sampler"]["name"] = self.sampler.name
         return description
@@ -64,7 +65,7 @@ def resolve_settings(
     *,
     prior: str | priors.Prior = "auto",
     sampler: str | samplers.Sampler = "auto",
-    network: Network | None = None,
+    network: AnyNetwork | None = None,
     noise: float | None = None,
     standardize: bool = True,
     chains: int = 4,
@@ -73,7 +74,10 @@ def resolve_settings(
     batch_size: int | None = None,
 ) -> Settings:
     _check_network(network, inputs)
-    if isinstance(prior, priors.Prior):
+    if isinstance(network, CustomNetwork):
+        prior = _prior_for_custom_network(prior)
+        sampler = _resolve_sampler(sampler, prior)
+    elif isinstance(prior, priors.Prior):
         sampler = _resolve_sampler(sampler, prior)
     else:
         name, prior = prior, checks.look_up("prior", prior, priors.BY_NAME)()
@@ -81,7 +85,8 @@ def resolve_settings(
         is_deep = network is None or network.depth >= 2
         if inputs == 1 and is_deep and sampler.moves_masks and name.strip().lower() != "auto":
             prior = prior.for_jumps(rows, network or practical.sparse_network(rows, inputs))
-    prior, network = prior.complete(rows, inputs, network)
+    if not isinstance(network, CustomNetwork):
+        prior, network = prior.complete(rows, inputs, network)
     warmup = sampler.default_warmup if warmup is None else checks.whole_number("warmup", warmup, 0)
     sampler = sampler.complete(prior, network)
     if batch_size is not None:
@@ -101,6 +106,23 @@ def resolve_settings(
     )
 
 
+def _prior_for_custom_network(prior: str | priors.Prior) -> ContinuousPrior:
+    if not isinstance(prior, priors.Prior):
+        prior = checks.look_up("prior", prior, priors.BY_NAME | {"auto": priors.Mixture})()
+    if not isinstance(prior, ContinuousPrior):
+        raise ValueError(
+            f"The {prior.name} prior needs the layers of a jaxbnn.Network. "
+            "With a CustomNetwork choose from: auto, gaussian, mixture, relaxed."
+        )
+    if prior.is_sparse:
+        narrowest = WIDEST_SPARSE_SPIKE * prior.components().slab_variance ** 0.5
+        raise ValueError(
+            "Only moves on the layers of a jaxbnn.Network cross so narrow a spike. "
+            f"With a CustomNetwork raise spike_scale to {1.05 * narrowest:.2g} or more."
+        )
+    return prior
+
+
 def _resolve_sampler(sampler: str | samplers.Sampler, prior: priors.Prior) -> samplers.Sampler:
     suitable = [kind for kind in samplers.BY_NAME.values() if isinstance(prior, kind.prior_family)]
     if not isinstance(sampler, samplers.Sampler):
@@ -113,10 +135,14 @@ def _resolve_sampler(sampler: str | samplers.Sampler, prior: priors.Prior) -> sa
     return sampler
 
 
-def _check_network(network: Network | None, inputs: int) -> None:
-    if not isinstance(network, Network | None):
-        raise ValueError(f"network must be a jaxbnn.Network, got {network!r}.")
-    if network is not None and network.inputs != inputs:
+def _check_network(network: AnyNetwork | None, inputs: int) -> None:
+    if not isinstance(network, AnyNetwork | None):
+        raise ValueError(
+            f"network must be a jaxbnn.Network or a jaxbnn.CustomNetwork, got {network!r}."
+        )
+    if isinstance(network, CustomNetwork):
+        check_apply(network, inputs)
+    elif network is not None and network.inputs != inputs:
         raise ValueError(
             f"x has {inputs} input column(s) but the network takes {network.inputs}. "
             f"Use Network(inputs={inputs}, ...)."

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import Distribution, Normal, Uniform
 
+from jaxbnn.custom_network import AnyNetwork, CustomNetwork
 from jaxbnn.network import Network
 from jaxbnn.priors import practical
 
@@ -101,6 +102,10 @@ class WeightPrior(Prior):
     def room(self, network: Network) -> Room:
         return Room(network.width, network.size)
 
+    def moving_weights(self, network: AnyNetwork) -> int:
+        """About how many weights feel the data."""
+        return network.size if isinstance(network, CustomNetwork) else self.room(network).nonzeros
+
     @property
     def is_sparse(self) -> bool:
         """Whether the spike is so narrow that only Metropolis moves cross into or out of it."""
@@ -109,8 +114,10 @@ class WeightPrior(Prior):
             self.has_spike and parts.spike_scale**2 < WIDEST_SPARSE_SPIKE**2 * parts.slab_variance
         )
 
-    def idle_digits(self, network: Network) -> float:
+    def idle_digits(self, network: AnyNetwork) -> float:
         """Decimal digits in the square of an idle unit's value, if its path has large weights."""
+        if isinstance(network, CustomNetwork):
+            return 0.0
         return network.depth * math.log10(self.components().slab_variance * 3) * self.is_sparse
 
     def suits_ramps(self, inputs: int) -> bool:

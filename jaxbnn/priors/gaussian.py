@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxbnn import theory
 from jaxbnn.checks import number_between
+from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.network import Network
 from jaxbnn.priors import practical
 from jaxbnn.priors.base import Components, ContinuousPrior
@@ -38,7 +39,7 @@ class Gaussian(ContinuousPrior):
     def components(self, in_slab: Array | None = None) -> Components:
         return Components(self.scale, self.scale, log_odds=math.inf)
 
-    def sample(self, rng_key: Array, network: Network) -> Array:
+    def sample(self, rng_key: Array, network: AnyNetwork) -> Array:
         return self.components().slab.sample(rng_key, (network.size,))
 
     def log_density(self, theta: Array) -> Array:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn.checks import number_between
+from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.network import Network
 from jaxbnn.priors.base import ContinuousPrior, Room
 
@@ -64,7 +65,7 @@ class Shrinkage(ContinuousPrior):
     def _sampled_spike(self) -> float:
         return math.exp(self._log_sampled_spike)
 
-    def sample(self, rng_key: Array, network: Network) -> Array:
+    def sample(self, rng_key: Array, network: AnyNetwork) -> Array:
         choice_key, spike_key, slab_key = jax.random.split(rng_key, 3)
         shape = (network.size,)
         return jnp.where(

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
+from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine.program import Program
-from jaxbnn.network import Network
 from jaxbnn.priors.base import Prior, WeightPrior
 
 
@@ -16,7 +16,7 @@ class Sampler(ABC):
     prior_family: ClassVar[type] = WeightPrior
     moves_masks: ClassVar[bool] = False  # Whether it can cross a narrow spike.
 
-    def complete(self, prior: Prior, network: Network | None) -> Self:
+    def complete(self, prior: Prior, network: AnyNetwork | None) -> Self:
         """The sampler with whatever was left open chosen for this model."""
         return self
 

@@ -191,7 +191,7 @@ class LangevinProgram(Program):
         if places is not None:
             rng_key, scale_key = jax.random.split(rng_key)
             bound = model.prior.components(chain.in_slab).bound
-            state, places, factors = rescale.step(scale_key, model.network, bound, state, places)
+            state, places, factors = rescale.step(scale_key, model.layered, bound, state, places)
             precision /= factors**2
         (theta, in_slab), rates = mask_round.step(
             rng_key, model, state, data, model.noise(position, data), self._passes
@@ -217,7 +217,7 @@ class LangevinProgram(Program):
 
     @property
     def _moving_weights(self) -> int:
-        return self.model.prior.room(self.model.network).nonzeros
+        return self.model.prior.moving_weights(self.model.network)
 
     @property
     def _passes(self) -> float:

@@ -29,9 +29,10 @@ class Rates(NamedTuple):
 
 def first_mask(rng_key: Array, model: Model, theta: Array) -> Array:
     """The indicators of a starting point. Spare places in the slab go to unheard weights."""
-    network, prior = model.network, model.prior
+    prior = model.prior
     if isinstance(prior, ContinuousPrior):
         return prior.slab_log_odds(theta) > 0
+    network = model.layered
     room, is_used = prior.room(network), theta != 0
     rank = jax.random.uniform(rng_key, theta.shape) + wiring.unheard(network, is_used) + 2 * is_used
     exists = wiring.first_units(network, room.width)
@@ -41,7 +42,7 @@ def first_mask(rng_key: Array, model: Model, theta: Array) -> Array:
 def draw_places(rng_key: Array, model: Model) -> Array | None:
     """The extra state of the rescaling move, which only the adaptive prior makes."""
     is_used = isinstance(model.prior, Adaptive)
-    return rescale.draw_places(rng_key, model.network) if is_used else None
+    return rescale.draw_places(rng_key, model.layered) if is_used else None
 
 
 def period(passes: float) -> int:
@@ -55,8 +56,8 @@ def step(
     size_key, idle_key, flip_key, output_key = jax.random.split(rng_key, 4)
     prior, components = model.prior, model.prior.components()
     if isinstance(prior, Adaptive):
-        state, components = resize.step(size_key, model.network, prior, state)
-    target = mask.Target(model.network, components, data, noise)
+        state, components = resize.step(size_key, model.layered, prior, state)
+    target = mask.Target(model.layered, components, data, noise)
 
     def flip(carry: tuple[mask.State, Array], dice: mask.Dice) -> tuple[tuple, Array]:
         state, residuals, is_accepted = mask.flip(target, *carry, dice)
@@ -79,7 +80,7 @@ def statistics(model: Model, before: Array, after: Array, rates: Rates) -> dict[
     prior = model.prior
     if not prior.is_sparse:
         return {"output_acceptance": rates.output}
-    old, new = (wiring.connected(model.network, in_slab) for in_slab in (before, after))
+    old, new = (wiring.connected(model.layered, in_slab) for in_slab in (before, after))
     figures = {f"{move}_acceptance": rate for move, rate in rates._asdict().items()} | {
         "connected_weights": new.sum(),
         "connected_turnover": jnp.sum(old != new) / jnp.maximum(new.sum(), 1),

@@ -5,10 +5,10 @@ from types import ModuleType
 from typing import ClassVar, Self
 
 from jaxbnn.checks import look_up, number_between, whole_number
+from jaxbnn.custom_network import AnyNetwork, CustomNetwork
 from jaxbnn.engine.program import Program
 from jaxbnn.kernels import sghmc, sgld
 from jaxbnn.model import Model
-from jaxbnn.network import Network
 from jaxbnn.priors.base import Prior, WeightPrior
 from jaxbnn.samplers.base import Sampler
 from jaxbnn.samplers.langevin_program import LangevinProgram
@@ -53,8 +53,15 @@ class StochasticGradient(Sampler):
         object.__setattr__(self, "start", look_up("start", self.start, starts))
         object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
 
-    def complete(self, prior: Prior, network: Network | None) -> Self:
+    def complete(self, prior: Prior, network: AnyNetwork | None) -> Self:
         assert isinstance(prior, WeightPrior) and network is not None
+        if isinstance(network, CustomNetwork):
+            if self.start == "atoms":
+                raise ValueError(
+                    "start='atoms' writes ramps into the layers of a jaxbnn.Network, so it cannot "
+                    "start a CustomNetwork. Use start='adam'."
+                )
+            return replace(self, start="adam", start_steps=self.start_steps or START_STEPS["adam"])
         if prior.idle_digits(network) > FLOAT64_DIGITS:
             raise ValueError(
                 f"Weights from so wide a slab would overflow in {network.depth} layers, even in "

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn import blocks
+from jaxbnn.custom_network import AnyNetwork, CustomNetwork
 from jaxbnn.model import Data, Model
 from jaxbnn.network import Network, affine, matmul
 
 MEASURED_ROWS = 4096  # For a dense network. A steep ramp may rest on any one row.
 # A dead unit has no curvature until it wakes, so it borrows this share of its layer's mean.
 POOLING = 0.1
+GRADIENT_ENTRIES_AT_ONCE = 2**20  # A custom network's gradients are held a row each.
 
 
 class Curvature(NamedTuple):
@@ -30,15 +32,16 @@ def measure_curvature(model: Model, position: Array, data: Data, batch_size: int
     network, theta = model.network, model.theta(position)
     if not model.prior.is_sparse:
         data = data.take(slice(None, None, math.ceil(model.rows / MEASURED_ROWS)))
-    sums = blocks.sum_rows(partial(_sums, network, theta), data.x, data.y)
-    diagonal, variance, squares = jax.tree.map(lambda total: total / len(data.y), sums)
+    if isinstance(network, CustomNetwork):
+        diagonal, variance = _row_by_row_means(network, theta, data)
+        reserve = _pooled(network, diagonal)  # One typical row, with no layers to look through.
+    else:
+        sums = blocks.sum_rows(partial(_sums, network, theta), data.x, data.y)
+        diagonal, variance, squares = jax.tree.map(lambda total: total / len(data.y), sums)
+        reserve = _one_open_row(network, theta, squares)
     diagonal *= model.rows
-    reserve = _one_open_row(network, theta, squares)
     if not model.prior.is_sparse:
-        layers = network.unflatten(diagonal)
-        reserve += POOLING * network.flatten(
-            jax.tree.map(lambda part: jnp.full_like(part, part.mean()), layers)
-        )
+        reserve += POOLING * _pooled(network, diagonal)
     variance *= model.rows * _sampling_variance(model.rows, batch_size)
     return Curvature(diagonal, reserve, variance / model.noise(position, data) ** 2)
 
@@ -68,10 +71,37 @@ def _sums(
             for each, square in zip(weighted, squares, strict=True)
         )
 
-    # Strata cancel the part of a residual that its neighbours share.
-    residuals = y - network.clipped(outputs)
-    roughness = jnp.diff(residuals, prepend=residuals[1:2].sum()) ** 2 / 2
+    roughness = _roughness(y - network.clipped(outputs))
     return total(1.0), total(roughness), [matmul(square, is_real) for square in squares]
+
+
+def _row_by_row_means(network: CustomNetwork, theta: Array, data: Data) -> tuple[Array, Array]:
+    """Means over rows of f's squared gradient and of that times r², for any function."""
+    rows = len(data.y)
+    count = math.ceil(rows / max(1, GRADIENT_ENTRIES_AT_ONCE // network.size))
+    padding = (0, -rows % count), (0, 0)
+    roughness = _roughness(data.y - network.apply(theta, data.x))
+    weights = jnp.pad(jnp.column_stack([jnp.ones(rows), roughness]) / rows, padding)
+    x = jnp.pad(data.x, padding, mode="edge")  # The function may be undefined at zero.
+    gradient = jax.grad(lambda theta, row: network.apply(theta, row[None])[0])
+
+    def add(total: Array, block: list[Array]) -> tuple[Array, None]:
+        return total + matmul(block[0].T, jax.vmap(gradient, (None, 0))(theta, block[1]) ** 2), None
+
+    stacked = [part.reshape(count, -1, part.shape[1]) for part in (weights, x)]
+    diagonal, variance = jax.lax.scan(add, jnp.zeros((2, network.size)), stacked)[0]
+    return diagonal, variance
+
+
+def _roughness(residuals: Array) -> Array:
+    """Squared residuals, less the part that neighbours share, which strata cancel."""
+    return jnp.diff(residuals, prepend=residuals[1:2].sum()) ** 2 / 2
+
+
+def _pooled(network: AnyNetwork, values: Array) -> Array:
+    """Each weight's value replaced by the mean over its matrix or vector."""
+    parts = network.unflatten(values)
+    return network.flatten(jax.tree.map(lambda part: jnp.full_like(part, part.mean()), parts))
 
 
 def _one_open_row(network: Network, theta: Array, mean_squares: list[Array]) -> Array:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.custom_network import CustomNetwork
 from jaxbnn.model import Data, Model
 from jaxbnn.tuning.preconditioner import Curvature
 
@@ -32,10 +33,7 @@ def largest_curvature(
 
     start = jax.random.normal(rng_key, theta.shape)
     measured = jax.lax.scan(iterate, start, length=POWER_ITERATIONS)[1][-1]
-    network = model.network
-    # Under a narrow spike few units are connected, and hardly any wake.
-    units = network.width if model.prior.is_sparse else network.depth * network.width
-    return jnp.maximum(measured, LEAST_CURVATURE_A_UNIT * units) + 1
+    return jnp.maximum(measured, LEAST_CURVATURE_A_UNIT * _waking_units(model)) + 1
 
 
 def gradient_noise(curvature: Curvature, theta_scale: Array) -> Array:
@@ -44,3 +42,12 @@ def gradient_noise(curvature: Curvature, theta_scale: Array) -> Array:
     return jnp.sum(weights * curvature.gradient_variance) / (
         jnp.sum(weights * curvature.diagonal) + 1e-30
     )
+
+
+def _waking_units(model: Model) -> int:
+    network = model.network
+    if isinstance(network, CustomNetwork):
+        # A hidden unit lies along one side of two weight matrices.
+        return sum(sum(shape) for shape in network.shapes if len(shape) > 1) // 2
+    # Under a narrow spike few units are connected, and hardly any wake.
+    return network.width if model.prior.is_sparse else network.depth * network.width

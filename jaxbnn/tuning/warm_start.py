@@ -8,6 +8,7 @@ from jax import Array
 from scipy import stats
 
 from jaxbnn import likelihood, wiring
+from jaxbnn.custom_network import CustomNetwork
 from jaxbnn.kernels.minibatch import stratified_rows
 from jaxbnn.model import Data, Model
 from jaxbnn.network import Network, affine
@@ -51,7 +52,8 @@ def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
     weights_key, batch_key = jax.random.split(rng_key)
     rows = len(data.y)
     # The slab alone shrinks the weights: a spike would trap them at zero.
-    network, slab, room = model.network, model.prior.components(), model.prior.room(model.network)
+    network, slab = model.network, model.prior.components()
+    nonzeros = model.prior.moving_weights(network)
     precision = jnp.asarray(1 / slab.slab_variance)
     optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, steps), b2=0.99)
 
@@ -75,11 +77,15 @@ def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
     def prune(saliency: Array, progress: Array) -> Array:
         """Keep ever fewer weights, from a fifth of the way until four fifths."""
         left = jnp.clip((0.8 - progress) / 0.6, 0, 1) ** 3
-        count = room.nonzeros + left * (exists.sum() - room.nonzeros)
+        count = nonzeros + left * (exists.sum() - nonzeros)
         return wiring.largest(jnp.where(exists, saliency, -1), count)
 
-    exists, prunes = wiring.first_units(network, room.width), room.nonzeros < network.size
-    position = model.join(_random_theta(weights_key, network, data.x), 0.0)
+    if isinstance(network, CustomNetwork):
+        exists, theta = jnp.ones(network.size, bool), network.init(weights_key)
+    else:
+        exists = wiring.first_units(network, model.prior.room(network).width)
+        theta = _random_theta(weights_key, network, data.x)
+    position, prunes = model.join(theta, 0.0), nonzeros < network.size
     carry = position, optimiser.init(position), exists
     return jax.lax.scan(step, carry, jnp.arange(steps))[0][0]
 
