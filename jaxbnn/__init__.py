@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxbnn import priors, samplers, theory
+    from jaxbnn.custom_network import CustomNetwork
     from jaxbnn.diagnostics import SamplingError, SamplingWarning
     from jaxbnn.fitting import fit
     from jaxbnn.model import log_posterior
     from jaxbnn.network import Network
     from jaxbnn.posterior import Posterior, load
+    from jaxbnn.tables.messages import DataWarning
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CustomNetwork",
+    "DataWarning",
     "Network",
     "Posterior",
     "SamplingError",
@@ -31,6 +35,8 @@ __all__ = [
 
 _SUBPACKAGES = ("priors", "samplers", "theory")
 _HOMES = {
+    "CustomNetwork": "custom_network",
+    "DataWarning": "tables.messages",
     "Network": "network",
     "Posterior": "posterior",
     "SamplingError": "diagnostics",

@@ -93,7 +93,7 @@ def _finite_array(name: str, values: ArrayLike) -> NDArray[np.float64]:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a rectangular array of real numbers ({error}). "
-            "Encode text and dates as numbers, and drop or fill missing values."
+            "Pass a pandas DataFrame to fit, and it encodes text and dates."
         ) from None
     bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
     if len(bad):

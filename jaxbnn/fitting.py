@@ -1,4 +1,4 @@
-"""The front door: from arrays to a posterior."""
+"""The front door: from arrays or a table to a posterior."""
 
 import sys
 import warnings
@@ -9,15 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxbnn import checks, diagnostics, health
+from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine.loop import Run, run_chains
 from jaxbnn.model import Data
-from jaxbnn.network import Network
 from jaxbnn.posterior import Posterior
 from jaxbnn.priors import Prior
 from jaxbnn.samplers import Sampler
 from jaxbnn.scaling import Scaling, spread
 from jaxbnn.settings import Settings, resolve_settings
 from jaxbnn.sparse_start import sparse_start
+from jaxbnn.tables import messages
+from jaxbnn.tables.encoding import Encoding
+from jaxbnn.tables.training import TrainingRows, read_training
 
 DIAGNOSED_ROWS = 128
 
@@ -28,7 +31,7 @@ def fit(
     *,
     prior: str | Prior = "auto",
     sampler: str | Sampler = "auto",
-    network: Network | None = None,
+    network: AnyNetwork | None = None,
     noise: float | None = None,
     standardize: bool = True,
     chains: int = 4,
@@ -43,11 +46,13 @@ def fit(
     Parameters
     ----------
     x, y
-        Inputs of shape (n,) or (n, d) and targets of shape (n,), in any units.
+        Inputs of shape (n,) or (n, d) and targets of shape (n,), in any units. A DataFrame
+        keeps its column names, and may hold text, categories, booleans, dates and gaps; a
+        `DataWarning` says what was done about anything unusual.
     prior, sampler
         A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`.
     network
-        The architecture. By default it follows from the prior and the data.
+        A `Network` or a `CustomNetwork`. By default it follows from the prior and the data.
     noise
         The noise's known standard deviation in y's units. None learns it.
     standardize
@@ -70,7 +75,9 @@ def fit(
     SamplingError
         If every chain diverged. Lesser trouble gives a `SamplingWarning`.
     """
-    inputs, targets = checks.training_data(x, y)
+    encoding, training, notes = read_training(x, y)
+    messages.warn(notes, stacklevel=2)
+    inputs, targets = encoding.expand(training.codes), training.y
     seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
     settings = resolve_settings(
         *inputs.shape,
@@ -101,7 +108,7 @@ def fit(
         progress=progress,
         origins=sparse_start(settings, data, seed, progress),
     )
-    posterior = _posterior(run, data, scaling, settings, seed)
+    posterior = _posterior(run, data, scaling, settings, seed, encoding, training)
     for text in posterior.summary().warnings:
         warnings.warn(text, diagnostics.SamplingWarning, stacklevel=2)
     return posterior
@@ -121,7 +128,15 @@ def _training_data(x: NDArray, y: NDArray, scaling: Scaling, settings: Settings)
     return Data(*(np.asarray(part, dtype) for part in (x[order], y[order], noise_scale)))  # type: ignore[arg-type]
 
 
-def _posterior(run: Run, data: Data, scaling: Scaling, settings: Settings, seed: int) -> Posterior:
+def _posterior(
+    run: Run,
+    data: Data,
+    scaling: Scaling,
+    settings: Settings,
+    seed: int,
+    encoding: Encoding,
+    training: TrainingRows,
+) -> Posterior:
     temperature = run.draws.statistics.get("temperature")
     faults = [
         health.chain_fault(
@@ -154,4 +169,6 @@ def _posterior(run: Run, data: Data, scaling: Scaling, settings: Settings, seed:
         scaling,
         summary,
         {**settings.describe(), "seed": seed},
+        encoding,
+        training,
     )

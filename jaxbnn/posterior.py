@@ -4,28 +4,34 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 
-from jaxbnn import checks, storage
+from jaxbnn import checks, inclusion, storage
 from jaxbnn.atoms.draws import AtomDraws
+from jaxbnn.custom_network import AnyNetwork, CustomNetwork, record_network, restore_network
 from jaxbnn.diagnostics import Summary
 from jaxbnn.draws import Draws, WeightDraws
-from jaxbnn.network import Network
 from jaxbnn.scaling import Scaling
+from jaxbnn.tables import messages
+from jaxbnn.tables.encoding import Encoding
+from jaxbnn.tables.training import TrainingRows, read_targets
 
-FORMAT, FORMAT_VERSION = "jaxbnn posterior", 1
+FORMAT, FORMAT_VERSION = "jaxbnn posterior", 2
 VALUES_AT_ONCE = 2**22  # Draws times rows held while reducing over draws.
 
 
 class Posterior:
     """Draws of f and of the noise, made by `jaxbnn.fit` or `jaxbnn.load`.
 
-    Methods take and return values in the units of the training data.
+    Methods take and return values in the units of the training data. After a fit to a DataFrame
+    they match a DataFrame's columns by name, and an array's by position.
 
     Attributes
     ----------
@@ -33,6 +39,8 @@ class Posterior:
         (chains, draws) standard deviations of the noise.
     settings
         The fit's options, with defaults filled in.
+    encoding
+        The columns, and how each becomes inputs of the network.
     """
 
     def __init__(
@@ -43,14 +51,22 @@ class Posterior:
         scaling: Scaling,
         summary: Summary,
         settings: dict[str, Any],
+        encoding: Encoding,
+        training: TrainingRows | None,  # Files of version 1 have none.
     ) -> None:
         self._draws, self._start, self._scaling, self._summary = draws, start, scaling, summary
         self.noise = noise
         self.settings = settings
+        self.encoding, self._training = encoding, training
 
     @property
-    def network(self) -> Network:
-        """The architecture. It acts on standardised data unless `standardize=False`."""
+    def columns(self) -> list[str]:
+        """The names of the d original columns. An array's are x0, x1 and so on."""
+        return [column.name for column in self.encoding.columns]
+
+    @property
+    def network(self) -> AnyNetwork:
+        """The architecture. It acts on encoded data, standardised unless `standardize=False`."""
         return self._draws.network
 
     @property
@@ -62,13 +78,18 @@ class Posterior:
         """(chains, draws, rows) values of f."""
         return self._evaluate(self._draws, self._inputs(x))
 
+    def sample_noise(self, x: ArrayLike) -> NDArray:
+        """(chains, draws, rows) standard deviations of the noise."""
+        return self._evaluate_noise(self._inputs(x))
+
     def sample_start(self, x: ArrayLike) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
         return self._evaluate(self._start, self._inputs(x))[:, 0]
 
     def predict(self, x: ArrayLike) -> NDArray:
         """(rows,) posterior mean of f."""
-        return np.concatenate([values.mean(axis=0) for _, values in self._chunks(self._inputs(x))])
+        chunks = self._chunks(self._inputs(x))
+        return np.concatenate([values.mean(axis=0) for _, values, _ in chunks])
 
     def interval(
         self, x: ArrayLike, level: float = 0.9, of: Literal["f", "y"] = "f"
@@ -76,12 +97,12 @@ class Posterior:
         """(low, high) of the central credible interval for f, or for a new observation y."""
         tail = (1 - checks.number_between("level", level, 0, 1)) / 2
         adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
-        noise = self.noise.reshape(-1, 1)
+        chunks = self._chunks(self._inputs(x))
         bounds = [
             [_mixture_quantile(values, noise, share) for share in (tail, 1 - tail)]
             if adds_noise
             else np.quantile(values, [tail, 1 - tail], axis=0)
-            for _, values in self._chunks(self._inputs(x))
+            for _, values, noise in chunks
         ]
         low, high = np.concatenate(bounds, axis=1)
         return low, high
@@ -89,20 +110,42 @@ class Posterior:
     def log_density(self, x: ArrayLike, y: ArrayLike) -> NDArray:
         """(rows,) log posterior predictive density of `y` at `x`."""
         inputs = self._inputs(x)
-        targets = checks.target_vector(y, len(inputs))
-        noise = self.noise.reshape(-1, 1)
+        targets = read_targets(y, len(inputs))
         totals = [
             special.logsumexp(stats.norm.logpdf(targets[rows], values, noise), axis=0)
-            for rows, values in self._chunks(inputs)
+            for rows, values, noise in self._chunks(inputs)
         ]
-        return np.concatenate(totals) - math.log(noise.size)
+        return np.concatenate(totals) - math.log(self.noise.size)
+
+    def inclusion(self) -> NDArray:
+        """(d,) share of the draws that use each of `columns`, through any of its inputs.
+
+        An atom uses the inputs that it has a slope on. A network given by its weights uses those
+        whose effect on f exceeds a quarter of the noise and a twentieth of f's own spread.
+        """
+        shares, sources = np.zeros(len(self.columns)), self.encoding.sources
+        uses = self._uses_inputs & (self._scaling.x_factor != 0)  # A constant input is ignored.
+        for column in np.unique(sources):
+            shares[column] = uses[..., sources == column].any(axis=-1).mean()
+        return shares
+
+    def training_data(self) -> tuple[pd.DataFrame, pd.Series]:
+        """The training rows in their order, as they were read, without the unused columns."""
+        codes, y = self._training_rows()
+        return self.encoding.restore(codes), pd.Series(y, name=self.encoding.target, copy=True)
+
+    def to_arviz(self, rows: int = 8) -> Any:
+        """The draws for ArviZ: f and the noise at `rows` training rows, and what LOO needs."""
+        from jaxbnn.interop.arviz import to_arviz
+
+        return to_arviz(self, rows)
 
     def summary(self) -> Summary:
         """Diagnostics, with warnings in plain words."""
         return self._summary
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file at exactly `path`, for `jaxbnn.load`."""
+        """Write one file at exactly `path`, for `jaxbnn.load`. It holds the training rows."""
         parts = {"draws": self._draws, "start": self._start, "scaling": self._scaling}
         arrays = {
             f"{name}.{field.name}": value
@@ -111,8 +154,11 @@ class Posterior:
             if isinstance(value := getattr(part, field.name), np.ndarray)
         }
         arrays["noise"] = self.noise
+        if self._training is not None:
+            arrays |= {f"training.{name}": part for name, part in self._training._asdict().items()}
         details = {
-            "network": asdict(self.network),
+            "network": self._record_network(),
+            "encoding": self.encoding.describe(),
             "summary": asdict(self._summary),
             "settings": self.settings,
         }
@@ -124,21 +170,49 @@ class Posterior:
         return f"<Posterior: {prior} prior, {sampler}, {chains} chains of {draws} draws>"
 
     def _inputs(self, x: ArrayLike) -> NDArray:
-        return checks.input_matrix(x, len(self._scaling.x_centre))
+        codes, notes = self.encoding.read(x)
+        messages.warn(notes, stacklevel=3)
+        return self.encoding.expand(codes)
+
+    def _training_rows(self) -> TrainingRows:
+        if self._training is None:
+            raise ValueError(
+                "This needs the training rows, which files of format version 1 do not hold. "
+                "Fit again."
+            )
+        return self._training
+
+    @cached_property
+    def _uses_inputs(self) -> NDArray:
+        if not isinstance(self._draws, WeightDraws):
+            return self._draws.uses_inputs()
+        codes, y = self._training_rows()
+        inputs = self.encoding.expand(codes[inclusion.probed_rows(y)])
+        noise = self._evaluate_noise(inputs).mean(axis=-1) / self._scaling.y_scale
+        return inclusion.uses_inputs(self._draws, self._scaling.inputs(inputs), noise)
+
+    def _record_network(self) -> dict[str, Any]:
+        # Only a custom network is known by a draw, and atoms are costly to write as weights.
+        theta = self.theta[0, 0] if isinstance(self.network, CustomNetwork) else np.empty(0)
+        return record_network(self.network, theta, len(self._scaling.x_centre))
 
     def _evaluate(self, draws: Draws, inputs: NDArray) -> NDArray:
         return self._scaling.restore(draws.evaluate(self._scaling.inputs(inputs)))
 
-    def _chunks(self, inputs: NDArray) -> Iterator[tuple[slice, NDArray]]:
-        """(rows, their values in all draws), a few rows at a time; one empty chunk for none."""
+    def _evaluate_noise(self, inputs: NDArray) -> NDArray:
+        return np.broadcast_to(self.noise[..., None], (*self.noise.shape, len(inputs)))
+
+    def _chunks(self, inputs: NDArray) -> Iterator[tuple[slice, NDArray, NDArray]]:
+        """(rows, f, noise) in all draws, a few rows at a time; one empty chunk for no rows."""
         length = max(256, VALUES_AT_ONCE // self.noise.size // 256 * 256)
         for first in range(0, max(len(inputs), 1), length):
             rows = slice(first, first + length)
-            yield rows, np.concatenate(self._evaluate(self._draws, inputs[rows]))
+            values = self._evaluate(self._draws, inputs[rows])
+            yield rows, np.concatenate(values), np.concatenate(self._evaluate_noise(inputs[rows]))
 
 
-def load(path: str | os.PathLike[str]) -> Posterior:
-    """Read a posterior that `Posterior.save` wrote."""
+def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> Posterior:
+    """Read a posterior that `Posterior.save` wrote. A `CustomNetwork` must be given again."""
     arrays, details = storage.read(Path(path), FORMAT, FORMAT_VERSION)
 
     def group(prefix: str) -> dict[str, NDArray]:
@@ -149,12 +223,14 @@ def load(path: str | os.PathLike[str]) -> Posterior:
         }
 
     def draws(prefix: str) -> Draws:
-        network = Network(**details["network"])
         if "theta" in group(prefix):
-            return WeightDraws(network, **group(prefix))
-        return AtomDraws(network.inputs, **group(prefix))
+            return WeightDraws(restored, **group(prefix))  # type: ignore[arg-type]
+        return AtomDraws(inputs, **group(prefix))
 
     try:
+        inputs = len(arrays["scaling.x_centre"])
+        first_theta = arrays["draws.theta"][0, 0] if "draws.theta" in arrays else np.empty(0)
+        restored = restore_network(details["network"], first_theta, network)
         summary = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in details["summary"].items()
@@ -166,6 +242,10 @@ def load(path: str | os.PathLike[str]) -> Posterior:
             Scaling(**group("scaling.")),
             Summary(**summary),  # type: ignore[arg-type]
             details["settings"],
+            Encoding.from_description(details["encoding"])
+            if "encoding" in details
+            else Encoding.of_array(inputs),
+            TrainingRows(**group("training.")) if group("training.") else None,
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: a part is missing ({error}).") from None

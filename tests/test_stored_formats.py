@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 
 import jaxbnn
@@ -14,17 +15,35 @@ from jaxbnn.study.store import CellStore
 STORED = Path(__file__).parent / "stored"
 
 
-@pytest.mark.parametrize("name", ["posterior-1-mixture", "posterior-1-atoms"])
+@pytest.mark.parametrize(
+    "name", ["posterior-1-mixture", "posterior-1-atoms", "posterior-2-gaussian"]
+)
 def test_a_stored_posterior_answers_as_it_did_when_saved(name):
     expected = json.loads((STORED / f"{name}.json").read_text())
     posterior = jaxbnn.load(STORED / f"{name}.safetensors")
-    x = expected["x"]
+    x = pd.DataFrame(expected["x"]) if "columns" in expected else expected["x"]
     assert posterior.predict(x) == pytest.approx(expected["mean"], rel=1e-5)
     assert posterior.interval(x, of="y")[1] == pytest.approx(expected["high"], rel=1e-5)
     assert posterior.sample_start(x)[0] == pytest.approx(expected["start"], rel=1e-5)
     assert list(posterior.theta.shape) == expected["theta_shape"]
     assert posterior.summary().rhat == expected["rhat"]
     assert posterior.settings["prior"]["name"] == name.split("-")[-1]
+
+
+def test_version_2_holds_the_columns_and_the_training_rows():
+    expected = json.loads((STORED / "posterior-2-gaussian.json").read_text())
+    posterior = jaxbnn.load(STORED / "posterior-2-gaussian.safetensors")
+    x, y = posterior.training_data()
+    assert posterior.columns == expected["columns"]
+    assert x["sold"][0] == pd.Timestamp("2020-01-20") and x["luck"].isna().sum() == 1
+    assert y.sum() == pytest.approx(expected["y_sum"])
+
+
+def test_version_1_says_what_it_lacks_and_saves_again(tmp_path):
+    jaxbnn.load(STORED / "posterior-1-mixture.safetensors").save(tmp_path / "again")
+    with pytest.raises(ValueError, match="needs the training rows"):
+        jaxbnn.load(tmp_path / "again").inclusion()
+    assert jaxbnn.load(STORED / "posterior-1-atoms.safetensors").inclusion()[0] == 1
 
 
 def test_a_stored_sweep_cell_is_read_whole(tmp_path):

@@ -1,0 +1,45 @@
+"""The posterior as ArviZ takes it. Weights are not identified, so f stands in for them."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import stats
+
+from jaxbnn import __version__, checks
+
+if TYPE_CHECKING:
+    from jaxbnn.posterior import Posterior
+
+
+def to_arviz(posterior: "Posterior", rows: int) -> Any:
+    """An `xarray.DataTree`, or before ArviZ 1.0 an `InferenceData`."""
+    try:
+        import arviz
+    except ImportError as error:
+        raise ImportError("to_arviz needs ArviZ: pip install 'jaxbnn[arviz]'") from error
+
+    x, target = posterior.training_data()
+    y = target.to_numpy()
+    count = min(checks.whole_number("rows", rows, 1), len(y))
+    # From low targets to high ones, so that the rows differ.
+    shown = np.sort(np.argsort(y)[((np.arange(count) + 0.5) * len(y) / count).astype(int)])
+    f, noise = posterior.sample(x), posterior.sample_noise(x)
+    variables, dims = {"f": f[..., shown]}, {"f": ["row"], "y": ["observation"]}
+    if np.ptp(noise, axis=-1).any():
+        variables["noise"], dims["noise"] = noise[..., shown], ["row"]
+    elif np.ptp(noise):  # A known noise has no R-hat and no density to plot.
+        variables["noise"] = noise[..., 0].copy()
+    rng = np.random.default_rng(posterior.settings["seed"])
+    groups = {
+        "posterior": variables,
+        "log_likelihood": {"y": stats.norm.logpdf(y, f, noise)},
+        "posterior_predictive": {"y": rng.normal(f, noise)},
+        "observed_data": {"y": y},
+    }
+    labels = {"coords": {"row": shown, "observation": np.arange(len(y))}, "dims": dims}
+    is_old = arviz.__version__.startswith("0.")
+    data = arviz.from_dict(**groups, **labels) if is_old else arviz.from_dict(groups, **labels)
+    data["posterior"].attrs.update(
+        inference_library="jaxbnn", inference_library_version=__version__
+    )
+    return data
