@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxbnn import priors, samplers, theory
     from jaxbnn.custom_network import CustomNetwork
     from jaxbnn.diagnostics import SamplingError, SamplingWarning
+    from jaxbnn.estimator import BNNRegressor as BNNRegressor
     from jaxbnn.fitting import fit
     from jaxbnn.model import log_posterior
     from jaxbnn.network import Network
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+# Without BNNRegressor, so that `import *` works where scikit-learn is not installed.
 __all__ = [
     "CustomNetwork",
     "DataWarning",
@@ -35,6 +37,7 @@ __all__ = [
 
 _SUBPACKAGES = ("priors", "samplers", "theory")
 _HOMES = {
+    "BNNRegressor": "estimator",
     "CustomNetwork": "custom_network",
     "DataWarning": "tables.messages",
     "Network": "network",

@@ -5,17 +5,24 @@ imports JAX before ``run``, so that help appears at once.
 """
 
 import argparse
+import os
+import re
 import sys
 from collections.abc import Sequence
 
 from jaxbnn import __version__
-from jaxbnn.cli import sweep, theory
+from jaxbnn.cli import fit, predict, report, sweep, theory
+from jaxbnn.cli.common import INTERRUPTED, ROW_NUMBERS
 
 COMMANDS = {
+    "fit": (fit, "Fit a column of a CSV, TSV or Parquet file from its other columns."),
+    "predict": (predict, "Print a prediction and its interval for each row of a file, as CSV."),
+    "report": (report, "Write an HTML report on a fit: accuracy, calibration, effects, chains."),
     "sweep": (sweep, "Measure how fast the posterior's error falls with the sample size."),
     "theory": (theory, "Print the paper's network sizes, priors and rates for one sample size."),
 }
 USER_ERROR = 2
+PIPE_CLOSED = 141  # 128 + SIGPIPE.
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -35,7 +42,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     module, _ = COMMANDS[args.command]
     try:
         return module.run(args)
-    except (ValueError, OSError) as error:
-        one_line = " ".join(str(error).split())
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:  # As under `| head`. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (ValueError, OSError, MemoryError) as error:
+        one_line = " ".join(str(error).split()) or "Out of memory."
+        if re.search(r" in rows? \d", one_line):
+            one_line += f" ({ROW_NUMBERS})"
         print(f"jaxbnn {args.command}: error: {one_line}", file=sys.stderr)
         return USER_ERROR

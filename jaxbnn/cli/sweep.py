@@ -2,17 +2,13 @@
 
 import argparse
 import dataclasses
-import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
+from jaxbnn.cli.common import INTERRUPTED, enable_compilation_cache
 from jaxbnn.study.plan import DEFAULT, QUICK, Plan
 
 SOME_FITS_FAILED = 1
-INTERRUPTED = 130  # The shell's convention: 128 + SIGINT.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -79,20 +75,6 @@ def plan_from_arguments(args: argparse.Namespace) -> Plan:
     options = {field.name: getattr(args, field.name) for field in dataclasses.fields(Plan)}
     given = {name: value for name, value in options.items() if value is not None}
     return dataclasses.replace(QUICK if args.quick else DEFAULT, **given)
-
-
-def enable_compilation_cache() -> None:
-    """Keep compiled samplers between runs, unless the user has set up JAX's cache themselves."""
-    import jax
-
-    configured = jax.config.values
-    if configured["jax_compilation_cache_dir"] or not configured["jax_enable_compilation_cache"]:
-        return
-    # The cache only saves time, so a read-only home folder must not stop the sweep.
-    with suppress(OSError):
-        folder = platformdirs.user_cache_path("jaxbnn", ensure_exists=True)
-        if os.access(folder, os.W_OK):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
 
 
 def _help(meaning: str, field: str) -> str:

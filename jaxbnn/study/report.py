@@ -1,16 +1,15 @@
 """The sweep's report: one HTML file with its figures inside."""
 
-import base64
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
+from jaxbnn.report.html import render
 from jaxbnn.study import figures, protocol, slopes
 from jaxbnn.study.cells import Cell, Method, Outcome, Result
 from jaxbnn.study.tables import (
@@ -36,17 +35,10 @@ COLUMNS: dict[str, tuple[str, Any, str]] = {
 
 def render_report(outcome: Outcome) -> str:
     series = list_series(outcome)
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxbnn.study", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["data_url"] = _data_url
     by_function = {t.name: [each for each in series if each.truth is t] for t in outcome.truths}
     by_method = {m: [each for each in series if each.method == m] for m in outcome.methods}
-    return templates.get_template("report.html.jinja").render(
+    return render(
+        "study/report.html.jinja",
         outcome=outcome,
         protocol=protocol,
         slopes=slopes,
@@ -182,7 +174,3 @@ def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield from _flatten(value, f"{prefix}{name}.")
         else:
             yield prefix + name, f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def _data_url(svg: str) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()

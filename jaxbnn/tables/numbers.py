@@ -11,6 +11,7 @@ from jaxbnn.tables.text import as_text, is_filled
 
 # Besides "." and ",", what may be known of a table's decimal mark.
 USUALLY_POINT = "usually ."  # '1.500' is one and a half, and '1,500' is refused.
+USUALLY_COMMA = "usually ,"
 UNKNOWN = "unknown"  # Both are refused.
 CURRENCIES = "$€£¥₹"
 _SYMBOL = f"[{CURRENCIES}%]"
@@ -38,10 +39,19 @@ def resembles_number(text: pd.Series) -> pd.Series:
 
 
 def proven_marks(text: pd.Series) -> set[str]:
-    """The decimal marks without which some cell is no number: '1,5' proves one, '1,500' none."""
+    """The one decimal mark that makes numbers of all cells: '1,5' proves one, '1,500' none."""
     bare = _bare(text)
-    point, comma = (_matches(bare, pattern) for pattern in PATTERNS.values())
-    return {mark for mark, only in ((".", point & ~comma), (",", comma & ~point)) if only.any()}
+    usable = {mark for mark, pattern in PATTERNS.items() if all(map(pattern.fullmatch, bare))}
+    return usable if len(usable) == 1 else set()
+
+
+def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
+    """The cells if all are texts such as '-1.5', as in most files: twenty times as fast."""
+    texts = cells.to_numpy(object)
+    try:
+        return None if "_" in "".join(texts) else texts.astype(np.float64)  # Python allows 1_000.
+    except (TypeError, ValueError):
+        return None
 
 
 def to_numbers(cells: pd.Series, decimal: str = USUALLY_POINT) -> NDArray[np.float64]:
@@ -51,6 +61,8 @@ def to_numbers(cells: pd.Series, decimal: str = USUALLY_POINT) -> NDArray[np.flo
     """
     if cells.dtype.kind in "biuf":
         values = cells.to_numpy(np.float64, na_value=np.nan)
+    elif decimal in (".", USUALLY_POINT) and (plain := plain_numbers(cells)) is not None:
+        values = plain
     else:
         text = as_text(cells)
         filled = is_filled(text).to_numpy()
@@ -86,13 +98,14 @@ def _parse(text: pd.Series, decimal: str) -> NDArray[np.float64]:
 def _choose_mark(text: pd.Series, decimal: str) -> str:
     if decimal in PATTERNS:
         return decimal
-    doubtful = text[text.str.contains("," if decimal == USUALLY_POINT else "[.,]").astype(bool)]
+    unusual = {USUALLY_POINT: ",", USUALLY_COMMA: "[.]", UNKNOWN: "[.,]"}[decimal]
+    doubtful = text[text.str.contains(unusual).astype(bool)]
     if len(doubtful):
         raise ValueError(
             f"{first_cell(doubtful)}, where the mark could separate decimals or thousands. "
             "Convert the column to numbers, or on the command line pass --decimal . or --decimal ,"
         )
-    return "."
+    return "," if decimal == USUALLY_COMMA else "."
 
 
 def _shared_symbol(text: pd.Series) -> str:

@@ -1,0 +1,66 @@
+"""``jaxbnn predict``: one line of CSV for each row of a file."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxbnn.cli import common
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_folder_argument(parser)
+    parser.add_argument("data", type=Path, help="new rows, with the training file's column names")
+    parser.add_argument(
+        "--level", type=float, default=0.9, help="the interval's probability (default: 0.9)"
+    )
+    parser.add_argument(
+        "--of",
+        choices=["y", "f"],
+        default="y",
+        help="an interval for a new observation y (default), or for its mean f",
+    )
+    parser.add_argument(
+        "--keep",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="columns to copy to the output, such as an identifier",
+    )
+    common.add_file_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    import pandas as pd
+
+    from jaxbnn.tables.names import select
+    from jaxbnn.tables.reading import read_new_file
+
+    posterior = common.load_posterior(args.folder)
+    x, cells, notes = read_new_file(args.data, posterior.encoding, common.dialect(args, posterior))
+    kept = [_without_formulas(column) for column in select(cells, args.keep)]
+    common.warn(notes)
+    if posterior.summary().warnings:
+        common.warn([f"From the fit: {' '.join(posterior.summary().warnings)}"])
+    with common.plain_warnings():
+        low, high = posterior.interval(x, args.level, args.of)
+        found = pd.DataFrame({"mean": posterior.predict(x), "low": low, "high": high}, x.index)
+    pd.concat([*kept, found], axis=1).to_csv(sys.stdout, index=False, lineterminator="\n")
+    sys.stdout.flush()
+    return 0
+
+
+def _without_formulas(cells: "pd.Series") -> "pd.Series":
+    """A leading apostrophe keeps a spreadsheet from running a text."""
+    from jaxbnn.tables.numbers import is_number
+    from jaxbnn.tables.text import as_text
+
+    text, name = as_text(cells), str(cells.name)
+    safe = text.mask(text.str.startswith(FORMULA_STARTS) & ~is_number(text), "'" + text)
+    return safe.rename(f"'{name}" if name.startswith(FORMULA_STARTS) else name)

@@ -1,0 +1,98 @@
+"""`jaxbnn.fit` as a scikit-learn regressor."""
+
+import numbers
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxbnn.fitting import fit
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils import check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "BNNRegressor needs scikit-learn 1.6 or later: pip install 'jaxbnn[sklearn]'"
+    ) from error
+
+ROWS_AT_ONCE = 4096  # Their values in every draw are held together.
+
+
+class BNNRegressor(RegressorMixin, BaseEstimator):
+    """A Bayesian ReLU network. A DataFrame may hold text, categories, booleans, dates and gaps.
+
+    Parameters
+    ----------
+    prior, sampler, network, noise, standardize, chains, draws, warmup, batch_size, progress
+        As for `jaxbnn.fit`. None leaves an option at its default there.
+    random_state
+        The `seed` of `jaxbnn.fit`, or a `RandomState` or None to draw one.
+
+    Attributes
+    ----------
+    posterior_
+        The `Posterior`, for intervals, inclusion and diagnostics.
+    n_features_in_, feature_names_in_
+        The number of columns in `fit`, and their names if all were text.
+    """
+
+    def __init__(
+        self,
+        prior: Any = "auto",
+        *,
+        sampler: Any = "auto",
+        network: Any = None,
+        noise: Any = None,
+        standardize: bool = True,
+        chains: int | None = None,
+        draws: int | None = None,
+        warmup: int | None = None,
+        batch_size: int | None = None,
+        random_state: Any = 0,
+        progress: bool | None = False,
+    ) -> None:
+        self.prior = prior
+        self.sampler = sampler
+        self.network = network
+        self.noise = noise
+        self.standardize = standardize
+        self.chains = chains
+        self.draws = draws
+        self.warmup = warmup
+        self.batch_size = batch_size
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Sample the posterior."""
+        if isinstance(X, pd.DataFrame):
+            validate_data(self, X, y, skip_check_array=True)
+        else:
+            X, y = validate_data(self, X, y, y_numeric=True)
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        given = {name: value for name, value in options.items() if value is not None}
+        self.posterior_ = fit(X, y, seed=seed, **given)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> NDArray | tuple[NDArray, NDArray]:
+        """The posterior mean and, if asked, the standard deviation of a new observation."""
+        check_is_fitted(self, "posterior_")
+        if not self.posterior_.encoding.is_named:
+            X = validate_data(self, X, reset=False)
+        if not return_std:
+            return self.posterior_.predict(X)
+        X = X if isinstance(X, pd.DataFrame | np.ndarray) else np.asarray(X, object)
+        starts = range(0, max(len(X), 1), ROWS_AT_ONCE)
+        rows = X.iloc if isinstance(X, pd.DataFrame) else X
+        mean, std = np.hstack([self._moments(rows[i : i + ROWS_AT_ONCE]) for i in starts])
+        return mean, std
+
+    def _moments(self, X: Any) -> tuple[NDArray, NDArray]:
+        f, noise = self.posterior_.sample(X), self.posterior_.sample_noise(X)
+        return f.mean(axis=(0, 1)), np.sqrt(f.var(axis=(0, 1)) + np.mean(noise**2, axis=(0, 1)))

@@ -1,0 +1,131 @@
+"""The report's figures, as SVG text."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
+from scipy import stats
+
+from jaxbnn.report.assessment import Assessment
+from jaxbnn.report.effects import Effect
+from jaxbnn.study.figures import COLORS, WIDTH_INCHES, _style, _to_svg
+from jaxbnn.tables.columns import Date, Duration
+
+BLUE = COLORS[0]
+
+
+def fit_figure(found: Assessment, target: str) -> str:
+    """Observations and residuals against predictions."""
+    with _style():
+        figure = _figure(3.4)
+        left, right = figure.subplots(1, 2)
+        alpha = float(np.clip(15 / math.sqrt(len(found.y)), 0.2, 0.8))
+        for axes, values in ((left, found.y), (right, found.y - found.mean)):
+            axes.plot(found.mean, values, ".", color=BLUE, ms=4, alpha=alpha, rasterized=True)
+            axes.set_xlabel(f"predicted {_label(target)}")
+        left.axline((found.mean[0], found.mean[0]), slope=1, color="0.2", linewidth=0.8)
+        right.axhline(0, color="0.2", linewidth=0.8)
+        left.set(title="Fit", ylabel=f"observed {_label(target)}")
+        right.set(title="Residuals", ylabel="observed \N{MINUS SIGN} predicted")
+        return _to_svg(figure)
+
+
+def calibration_figure(found: Assessment) -> str:
+    """Coverage at every level, and where observations fall in their predictive distributions."""
+    with _style():
+        figure = _figure(3.2)
+        left, right = figure.subplots(1, 2)
+        levels, rows = np.linspace(0, 1, 101), len(found.y)
+        low, high = (stats.binom.ppf(share, rows, levels) / rows for share in (0.025, 0.975))
+        left.fill_between(levels, low, high, color="0.88", linewidth=0)
+        left.plot(levels, levels, color="0.2", linewidth=0.8)
+        left.plot(levels, [found.coverage(level) for level in levels], color=BLUE)
+        left.set(title="Coverage", xlabel="interval's level", ylabel="rows inside it")
+        right.hist(found.rank, 10, (0, 1), color=BLUE, alpha=0.7, rwidth=0.94)
+        right.axhline(rows / 10, color="0.2", linewidth=0.8)
+        right.set(title="Ranks", xlabel="predicted chance of a lower value", ylabel="rows")
+        for axis in (left.xaxis, left.yaxis, right.xaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        return _to_svg(figure)
+
+
+def inclusion_figure(inclusion: pd.Series) -> str:
+    with _style():
+        figure = _figure(0.7 + 0.24 * len(inclusion), width=6.5)
+        axes = figure.subplots()
+        places = np.arange(len(inclusion))
+        axes.bar_label(axes.barh(places, inclusion, color=BLUE, alpha=0.8), fmt="%.2f", padding=3)
+        axes.set_yticks(places, [_label(name) for name in inclusion.index])
+        axes.set(xlim=(0, 1.08), ylim=(len(places) - 0.4, -0.6), xlabel="share of draws")
+        return _to_svg(figure)
+
+
+def effect_figure(effects: Sequence[Effect], target: str) -> str:
+    """One panel a column, on one scale so that their sizes can be compared."""
+    columns = 2 if len(effects) == 4 else min(len(effects), 3)
+    rows = math.ceil(len(effects) / columns)
+    with _style():
+        figure = _figure(2.3 * rows + 0.3, WIDTH_INCHES if columns > 1 else 6.5)
+        for index, effect in enumerate(effects):
+            first = figure.axes[0] if index else None
+            axes = figure.add_subplot(rows, columns, index + 1, sharey=first)
+            axes.axhline(0, color="0.85", linewidth=0.8)
+            (_draw_curve if effect.is_curve else _draw_levels)(axes, effect)
+            axes.set_title(_label(effect.column.name))
+        figure.supylabel(f"change in {_label(target)}", fontsize=9)
+        return _to_svg(figure)
+
+
+def trace_figure(traces: dict[str, NDArray]) -> str:
+    """One panel for each (chains, draws) quantity."""
+    with _style():
+        figure = _figure(2.3)
+        for index, (title, values) in enumerate(traces.items()):
+            axes = figure.add_subplot(1, len(traces), index + 1)
+            axes.set_prop_cycle(color=COLORS)
+            axes.plot(values.T, linewidth=0.6, alpha=0.85)
+            axes.set(title=title, xlabel="draw")
+        return _to_svg(figure)
+
+
+def _draw_curve(axes: Axes, effect: Effect) -> None:
+    values, observed = effect.values, effect.observed
+    if isinstance(effect.column, Duration):
+        values, observed = values.total_seconds(), observed.total_seconds()
+        axes.set_xlabel("seconds")
+    axes.fill_between(values, effect.low, effect.high, color=BLUE, alpha=0.25, linewidth=0)
+    axes.plot(values, effect.mean, color=BLUE)
+    rug = np.zeros(len(observed))
+    place = axes.get_xaxis_transform()
+    axes.set_xlim(axes.get_xlim())  # An outlier in the rug must not squeeze the curve.
+    axes.plot(observed, rug, "|", color="0.4", alpha=0.5, markersize=8, transform=place)
+    if isinstance(effect.column, Date):
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+
+
+def _draw_levels(axes: Axes, effect: Effect) -> None:
+    places = np.arange(len(effect.mean))
+    axes.vlines(places, effect.low, effect.high, color=BLUE, alpha=0.35, linewidth=6)
+    axes.plot(places, effect.mean, "o", color=BLUE, markersize=4)
+    labels = [_label(str(value), 14) or "(empty)" for value in effect.values]
+    axes.set_xticks(places, labels)
+    if len(labels) * max(map(len, labels)) > 30:
+        axes.set_xticks(places, labels, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_xlim(-0.5, len(places) - 0.5)
+
+
+def _figure(height: float, width: float = WIDTH_INCHES) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def _label(name: str, longest: int = 32) -> str:
+    text = "".join(c if c.isprintable() else " " for c in name)  # XML has no control characters.
+    half = longest // 2
+    return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"

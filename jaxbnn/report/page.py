@@ -1,0 +1,87 @@
+"""The report on one fit: a single HTML file with its figures inside."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from jaxbnn import __version__, diagnostics
+from jaxbnn.posterior import Posterior
+from jaxbnn.report import effects, figures
+from jaxbnn.report.assessment import assess
+from jaxbnn.report.html import render
+from jaxbnn.tables.columns import Category, Column, Date, Unused
+
+MOST_BARS = 25
+MOST_EFFECTS = 12
+
+
+def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
+    """The figures judge the `test` rows if given, and otherwise training rows, each left out."""
+    x, y = posterior.training_data()
+    target = posterior.encoding.target
+    assessments = {
+        "Training rows": assess(posterior, x, y, leave_out=False),
+        "Training rows, each left out": assess(posterior, x, y, leave_out=True),
+    }
+    if test is not None:
+        assessments["Test rows"] = assess(posterior, test[x.columns], test[target], leave_out=False)
+    *_, judged = assessments.values()
+
+    inclusion = pd.Series(posterior.inclusion(), posterior.columns)
+    ranked = inclusion[x.columns].sort_values(ascending=False, kind="stable")
+    used = {column.name: column for column in posterior.encoding.used}
+    # Many columns can tie at full inclusion, so twice as many compete by the size of their effect.
+    curves = [effects.effect(posterior, x, used[name]) for name in ranked.index[: 2 * MOST_EFFECTS]]
+    curves = sorted(curves, key=lambda curve: -np.ptp(curve.mean))[:MOST_EFFECTS]
+    return render(
+        "report/page.html.jinja",
+        target=target,
+        rows=len(y),
+        source=posterior.settings.get("source"),
+        settings=posterior.settings,
+        summary=posterior.summary(),
+        limits=diagnostics,
+        assessments=assessments,
+        judged=judged,
+        has_test=test is not None,
+        fit_figure=figures.fit_figure(judged, target),
+        calibration_figure=figures.calibration_figure(judged),
+        inclusion_figure=figures.inclusion_figure(ranked[:MOST_BARS]),
+        effect_figure=figures.effect_figure(curves, target),
+        trace_figure=figures.trace_figure(_traces(posterior, x, y)),
+        used=len(used),
+        bars=MOST_BARS,
+        effects=len(curves),
+        effect_level=effects.LEVEL,
+        columns=[(c.name, _reading(c), inclusion[c.name]) for c in posterior.encoding.columns],
+        number=_number,
+        version=__version__,
+    )
+
+
+def _traces(posterior: Posterior, x: pd.DataFrame, y: pd.Series) -> dict[str, NDArray]:
+    rows = x.iloc[np.argsort(y.to_numpy())[[len(y) // 4, len(y) // 2, 3 * len(y) // 4]]]
+    f = posterior.sample(rows)
+    return {
+        "f at a row with a low target": f[..., 0],
+        "f at a row with a high target": f[..., 2],
+        "noise at a middling row": posterior.sample_noise(rows)[..., 1],
+    }
+
+
+def _reading(column: Column) -> str:
+    if isinstance(column, Unused):
+        return f"not used: it {column.reason}"
+    if isinstance(column, Category):
+        return f"{len(column.levels):,} categories"
+    if isinstance(column, Date) and column.cycles:
+        return f"date, with its place in the {' and '.join(column.cycles)}"
+    return column.kind
+
+
+def _number(value: float, spec: str = ",.4g") -> str:
+    if math.isnan(value):
+        return "\N{EN DASH}"
+    return format(value, ",.0f" if spec.endswith("g") and 1e4 <= abs(value) < 1e12 else spec)
