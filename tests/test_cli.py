@@ -22,6 +22,7 @@ SCRIPT = Path(__file__).parents[1] / "scripts" / "rate_sweep.py"
     [
         ("--help", "sweep"),
         ("sweep --help", "--quick"),
+        ("fit --help", "--target"),
         ("theory --n 1000 --s 1 --p 1 --json", '"W"'),
     ],
 )

@@ -125,6 +125,7 @@ def test_new_gaps_and_categories_get_typical_values_and_a_warning():
         (["1 234", "1'000"], [1234, 1000]),
         (["$1,200.50", "-$3", "4"], [1200.5, -3, 4]),
         (["12%", "7.5 %"], [0.12, 0.075]),
+        (["(1.5)", "2-", "3"], [-1.5, -2, 3]),
         ([1, "2", 3.5], [1, 2, 3.5]),
     ],
 )
@@ -202,7 +203,7 @@ def test_dates_get_the_cycles_that_they_can_show(step, cycles):
         ("c", ["same"], "unused", "is constant"),
         ("c", [None], "unused", "is empty"),
         ("c", ["1st", "2nd", "3rd"], "category", "read as categories"),
-        ("c", ["red", "red", "RED ", "blue"], "category", "'RED' as 'red'"),
+        ("c", ["red", "red", "RED. ", "blue"], "category", "'RED.' as 'red'"),
         ("c", ["red", None, "blue"], "category", "no value in rows 1, 4"),
     ],
 )

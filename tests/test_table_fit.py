@@ -96,7 +96,9 @@ def test_the_encoding_and_the_training_rows_are_kept(posterior, tmp_path, way):
     pd.testing.assert_series_equal(y, Y)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore:Estimated shape parameter")
+@pytest.mark.filterwarnings(
+    "ignore::FutureWarning", "ignore:Estimated shape", "ignore:::arviz.plots.backends.matplotlib"
+)
 def test_arviz_summarises_plots_and_cross_validates(posterior):
     import arviz
     import matplotlib.pyplot as plt

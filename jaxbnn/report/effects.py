@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbnn.posterior import Posterior
-from jaxbnn.tables.columns import Boolean, Category, Column
+from jaxbnn.tables.columns import CYCLES, Boolean, Category, Column, Date
 
 LEVEL = 0.9
 AVERAGED_ROWS = 48
@@ -54,4 +54,9 @@ def _grid(column: Column, codes: NDArray) -> NDArray:
     if len(distinct) <= GRID_POINTS:
         return distinct
     low, high = np.quantile(codes, [0.005, 0.995])
-    return np.linspace(low, high, GRID_POINTS)
+    grid = np.linspace(low, high, GRID_POINTS)
+    for cycle in reversed(column.cycles) if isinstance(column, Date) else ():
+        # A cycle too fast for the grid would show as a false slow wave, so it is held still.
+        if (period := CYCLES[cycle]) < 4 * (high - low) / GRID_POINTS:
+            grid = np.unique(distinct[0] + period * np.round((grid - distinct[0]) / period))
+    return grid

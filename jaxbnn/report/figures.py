@@ -75,6 +75,7 @@ def effect_figure(effects: Sequence[Effect], target: str) -> str:
         for index, effect in enumerate(effects):
             first = figure.axes[0] if index else None
             axes = figure.add_subplot(rows, columns, index + 1, sharey=first)
+            axes.use_sticky_edges = False
             axes.axhline(0, color="0.85", linewidth=0.8)
             (_draw_curve if effect.is_curve else _draw_levels)(axes, effect)
             axes.set_title(_label(effect.column.name))
@@ -112,8 +113,8 @@ def _draw_curve(axes: Axes, effect: Effect) -> None:
 
 def _draw_levels(axes: Axes, effect: Effect) -> None:
     places = np.arange(len(effect.mean))
-    axes.vlines(places, effect.low, effect.high, color=BLUE, alpha=0.35, linewidth=6)
-    axes.plot(places, effect.mean, "o", color=BLUE, markersize=4)
+    axes.bar(places, effect.high - effect.low, 0.6, effect.low, color=BLUE, alpha=0.25)
+    axes.hlines(effect.mean, places - 0.3, places + 0.3, color=BLUE)
     labels = [_label(str(value), 14) or "(empty)" for value in effect.values]
     axes.set_xticks(places, labels)
     if len(labels) * max(map(len, labels)) > 30:

@@ -14,17 +14,20 @@ from typing import NamedTuple
 import duckdb
 import pandas as pd
 
-from jaxbnn.tables.messages import quoted, rows_of
+from jaxbnn.tables.messages import listed, quoted, rows_of
 from jaxbnn.tables.names import folded
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".numbers", ".json", ".gz", ".zip")
-# DuckDB prefers the separator that gives most columns, which a decimal comma does.
-SECOND_CHOICES = (";", "\t")
+# For when DuckDB's choice gives no such header: decimal commas and titles can mislead it.
+SECOND_CHOICES = (";", "\t", ",", "|")
 HEADER_WITHIN = 50  # Rows.
+# DuckDB can drop all that follows an unclosed quote, so we check that this line comes back.
+LAST_LINE = "\x02"
+UNPAIRED_QUOTE = 'its rows do not split into cells. Look for a stray or unclosed " in it.'
 # With no null string, an empty cell is '' and only a cell that a short row lacks is NULL.
 _EVERY_ROW = (
-    "header = false, skip = 0, comment = '', all_varchar = true, null_padding = true, "
+    "header = false, comment = '', all_varchar = true, null_padding = true, "
     "nullstr = chr(1), quote = '\"', escape = '\"', parallel = false, sample_size = -1"
 )
 
@@ -81,18 +84,28 @@ def _delimited(
 ) -> Cells:
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "table.csv")
-        copy.write_text(text, "utf-8", newline="\n")
-
-        def split(separator: str) -> _Grid:
-            query = f"FROM read_csv(?, delim = ?, {_EVERY_ROW})"
-            return _Grid(database.execute(query, [str(copy), separator]).df(), separator, wanted)
-
+        copy.write_text(f"{text}\n{LAST_LINE}\n", "utf-8", newline="\n")
         query = f"SELECT Delimiter FROM sniff_csv(?, {_EVERY_ROW})"
-        best = split(separator or database.execute(query, [str(copy)]).fetchall()[0][0])
+        first = separator or database.execute(query, [str(copy)]).fetchall()[0][0]
+        best = _Grid(_rows(database, copy, first), first, wanted)
         for other in SECOND_CHOICES:
-            if not best.is_sound and separator is None and other in text:
-                best = max(best, split(other), key=lambda grid: grid.merit)
+            if best.is_sound or separator or other == first or other not in text:
+                continue
+            try:
+                grid = _Grid(_rows(database, copy, other), other, wanted)
+                best = max(best, grid, key=lambda grid: grid.merit)
+            except duckdb.Error:  # Quotes need not pair up under a wrong separator.
+                if len(best.header) == 1 and other in best.header[0]:
+                    raise
     return best.cells()
+
+
+def _rows(database: duckdb.DuckDBPyConnection, path: Path, separator: str) -> pd.DataFrame:
+    query = f"FROM read_csv(?, delim = ?, {_EVERY_ROW})"
+    rows = database.execute(query, [str(path), separator]).df()
+    if rows.iloc[-1:, 0].tolist() != [LAST_LINE]:
+        raise duckdb.Error(UNPAIRED_QUOTE)
+    return rows[:-1]
 
 
 class _Grid:
@@ -103,10 +116,10 @@ class _Grid:
         rows = rows[~pd.Series(is_blank, dtype=bool)]
         names = set(map(folded, wanted))
         tops = [list(filter(_is_filled, row)) for row in rows[:HEADER_WITHIN].to_numpy(object)]
-        # Of rows that name as many, a title has fewer words than the header, and so has data.
-        scores = [(len(names & set(map(folded, top))), sum(map(_has_letters, top))) for top in tops]
+        scores = [_header_score(top, names) for top in tops]
         first = scores.index(max(scores)) if scores else 0
         self.separator, self.named = separator, max(scores, default=(0, 0))[0]
+        self.titles = [quoted(separator.join(top)) for top in tops[:first]]
         self.header = rows.iloc[first].dropna().str.strip().tolist() if scores else []
         self.body = rows[first + 1 :].set_axis(range(1, len(rows) - first))
         beyond = self.body.iloc[:, len(self.header) :].to_numpy(object)
@@ -122,6 +135,8 @@ class _Grid:
                 "the cells that hold that character, or name the separator with --separator."
             )
         table, notes = self.body.iloc[:, : len(self.header)], []
+        if self.titles:
+            notes.append(f"Skipped above the header: {listed(self.titles)}.")
         if (short := table.isna().any(axis=1)).any():
             notes.append(
                 f"There are fewer cells in {rows_of(table[short])} than in the header. The last "
@@ -138,11 +153,14 @@ def _is_filled(cell: object) -> bool:
     return isinstance(cell, str) and bool(cell.strip())
 
 
-def _has_letters(cell: str) -> bool:
-    return any(map(str.isalpha, cell))
+def _header_score(cells: list[str], names: set[str]) -> tuple[int, int]:
+    """A title has fewer cells than the header, and a row of data has fewer words."""
+    named = len(names & set(map(folded, cells)))
+    return named, sum(1 for cell in cells if named or any(map(str.isalpha, cell)))
 
 
 def _cause(error: duckdb.Error) -> str:
     if "sniffing" in str(error):
-        return 'its rows do not split into cells. Look for a stray or unclosed " in it.'
-    return re.sub(r"^[\w ]*Error: ", "", str(error).splitlines()[0])
+        return UNPAIRED_QUOTE
+    lines = [line for line in str(error).splitlines() if line and "Original Line" not in line]
+    return re.sub(r"^[\w ]*Error: ", "", ". ".join(lines[:2]))

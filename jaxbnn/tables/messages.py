@@ -46,5 +46,7 @@ def no_such_column(name: str, present: Sequence[str]) -> str:
     by_spelling = {other.casefold(): other for other in present}
     guesses = difflib.get_close_matches(name.casefold(), by_spelling, n=1)
     hint = f" Did you mean {quoted(by_spelling[guesses[0]])}?" if guesses else ""
+    if len(present) == 1 and name.casefold() in present[0].casefold():
+        hint = " If a file's columns were not told apart, pass --separator."
     names = listed([quoted(other) for other in present], 20)
     return f"There is no column {quoted(name)}.{hint} The table has: {names}."

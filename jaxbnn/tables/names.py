@@ -1,4 +1,4 @@
-"""Matching names and categories, whatever their letter case and spacing."""
+"""Matching names and categories, whatever their letter case, spacing and final full stop."""
 
 import unicodedata
 from collections import Counter
@@ -10,7 +10,8 @@ from jaxbnn.tables.messages import no_such_column, quoted
 
 
 def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    words = unicodedata.normalize("NFKC", text).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).removesuffix(".") or text
 
 
 class Lookup:

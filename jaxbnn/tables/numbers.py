@@ -45,11 +45,14 @@ def proven_marks(text: pd.Series) -> set[str]:
     return usable if len(usable) == 1 else set()
 
 
-def plain_numbers(cells: pd.Series) -> NDArray[np.float64] | None:
-    """The cells if all are texts such as '-1.5', as in most files: twenty times as fast."""
+def plain_numbers(cells: pd.Series, mark: str) -> NDArray[np.float64] | None:
+    """A short cut for the usual column, whose cells are all empty or texts such as '-1.5'."""
     texts = cells.to_numpy(object)
     try:
-        return None if "_" in "".join(texts) else texts.astype(np.float64)  # Python allows 1_000.
+        # Python allows 1_000.
+        if re.search("[_,]" if mark == "." else "[_.]", "".join(texts)):
+            return None
+        return np.array([float(text.replace(",", ".") or "nan") for text in texts])
     except (TypeError, ValueError):
         return None
 
@@ -61,7 +64,7 @@ def to_numbers(cells: pd.Series, decimal: str = USUALLY_POINT) -> NDArray[np.flo
     """
     if cells.dtype.kind in "biuf":
         values = cells.to_numpy(np.float64, na_value=np.nan)
-    elif decimal in (".", USUALLY_POINT) and (plain := plain_numbers(cells)) is not None:
+    elif decimal != UNKNOWN and (plain := plain_numbers(cells, decimal[-1])) is not None:
         values = plain
     else:
         text = as_text(cells)
@@ -117,8 +120,10 @@ def _shared_symbol(text: pd.Series) -> str:
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    """Without the signs that a spreadsheet adds to money and percentages."""
-    plain_minus = text.str.replace("\N{MINUS SIGN}", "-")
+    """Without a spreadsheet's formatting: '$5' and '5%' become '5'; '(5)' and '5-' become '-5'."""
+    plain_minus = text.str.replace("\N{MINUS SIGN}", "-").str.replace(
+        r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True
+    )
     bare = plain_minus.str.replace(rf"^([+-]?)[{CURRENCIES}]\s*|\s*{_SYMBOL}$", r"\1", regex=True)
     return bare.astype(object)
 

@@ -15,6 +15,7 @@ from jaxbnn.tables.messages import quoted, rows_of
 from jaxbnn.tables.recognition import scalar_kind
 from jaxbnn.tables.text import as_text, is_filled
 
+TOTAL_LABELS = ("total", "totals", "grand total", "sum")
 SAMPLED_ROWS = 200  # Searched for the file's decimal mark and order of day and month.
 
 
@@ -42,12 +43,12 @@ def read_training_file(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
 ) -> TrainingFile:
-    """Inputs and target. Rows without a target are left out, with a note."""
+    """Inputs and target. Rows without a target and a closing total are left out, with a note."""
     cells = read_cells(path, [target], dialect.separator, dialect.encoding)
     (y,) = names.select(cells.table, [target])
     left_out = [y.name, *(column.name for column in names.select(cells.table, ignore))]
     as_categories = [column.name for column in names.select(cells.table, categorical)]
-    has_target = is_filled(as_text(y))
+    has_target = is_filled(as_text(y)).copy()
     if not has_target.any():
         raise ValueError(f"The target {quoted(y.name)} has no values.")
     notes = list(cells.notes)
@@ -56,6 +57,9 @@ def read_training_file(
             f"The target {quoted(y.name)} has no value in {rows_of(y[~has_target])}, so "
             f"{(~has_target).sum():,} of {len(y):,} rows are left out of the fit."
         )
+    if _ends_in_total(cells.table):
+        has_target.iloc[-1] = False
+        notes.append(f"The total in {rows_of(y.iloc[-1:])} is left out of the fit.")
     table, y = cells.table[has_target].drop(columns=left_out), y[has_target]
     inputs = {column.name: column for column in names.select(table, table.columns)}
     kinds = {name: scalar_kind(inputs[name]) for name in inputs if name not in as_categories}
@@ -83,6 +87,14 @@ def read_new_file(
         for column, found in zip(columns, names.select(cells.table, wanted), strict=True)
     }
     return pd.DataFrame(table), cells.table, cells.notes
+
+
+def _ends_in_total(table: pd.DataFrame) -> bool:
+    """Whether the last row, and no other, is labelled as a total."""
+    for position, label in enumerate(as_text(table.iloc[-1])):
+        if label.lower().rstrip(":") in TOTAL_LABELS:
+            return bool((as_text(table.iloc[:, position]) == label).sum() == 1)
+    return False
 
 
 def _converted(cells: pd.Series, kind: type | None, decimal: str, order: str | None) -> pd.Series:

@@ -55,7 +55,7 @@ def scalar_kind(cells: pd.Series) -> type[Number] | None:
     by_dtype = {"b": Boolean, "i": Number, "u": Number, "f": Number, "M": Date, "m": Duration}
     if cells.dtype.kind in by_dtype:
         return by_dtype[cells.dtype.kind]
-    if numbers.plain_numbers(cells) is not None:
+    if any(numbers.plain_numbers(cells, mark) is not None for mark in numbers.PATTERNS):
         return Number
     _check_simple(cells)
     text = as_text(cells)
