@@ -5,6 +5,7 @@ import io
 import re
 import shutil
 from contextlib import redirect_stderr, redirect_stdout
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,7 +16,9 @@ from houses import NEW, OPTIONS, TABLE, X, Y, fitted, truth
 import jaxbnn
 from jaxbnn.cli import main
 from jaxbnn.report.assessment import assess
-from jaxbnn.report.effects import effect
+from jaxbnn.report.effects import effects
+from jaxbnn.report.figures import effect_figure
+from jaxbnn.tables.recognition import recognise
 
 ODD_NAME = "<script>$\\frac{luck}$ & \x01</script>"
 FLAGS = [f"--{name}={value}" for name, value in OPTIONS.items()]
@@ -154,7 +157,15 @@ def test_leaving_rows_out_moves_the_error_towards_that_on_new_rows():
 def test_effects_follow_the_truth(name):
     posterior = fitted()[0]
     column = posterior.encoding.columns[posterior.columns.index(name)]
-    found = effect(posterior, posterior.training_data()[0], column)
+    (found,) = effects(posterior, posterior.training_data()[0], column)
     expected = truth(X.loc[[0] * len(found.mean)].assign(**{name: list(found.values)}))
     np.testing.assert_allclose(found.mean, expected - expected.mean(), atol=8)
     assert (found.low < found.mean).all() and (found.mean < found.high).all()
+
+
+def test_a_weekly_cycle_is_drawn_apart_from_the_trend():
+    x = pd.DataFrame({"day": pd.date_range("2023-01-01", periods=600)})
+    weekends = SimpleNamespace(sample=lambda x: 1.0 * (x["day"].dt.day_of_week >= 5).to_numpy())
+    week, trend = effects(weekends, x, recognise(x["day"])[0])
+    assert np.ptp(week.mean) == pytest.approx(1) and np.ptp(trend.mean) == 0
+    assert ">Sat<" in effect_figure([week, trend], "sales")

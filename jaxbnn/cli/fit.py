@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+import sys
 import warnings
 from pathlib import Path
 
@@ -56,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
     options = {name: value for name in FIT_OPTIONS if (value := getattr(args, name)) is not None}
     try:
         with common.plain_warnings() as more_notes:
-            warnings.simplefilter("always", SamplingWarning)
+            # A terminal is about to show them in the summary.
+            warnings.simplefilter("ignore" if sys.stdout.isatty() else "always", SamplingWarning)
             posterior = fit(x, y, **options)
     except SamplingError as error:
         common.tell(f"jaxbnn fit: error: {error}")

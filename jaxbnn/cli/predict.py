@@ -45,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
     posterior = common.load_posterior(args.folder)
     x, cells, notes = read_new_file(args.data, posterior.encoding, common.dialect(args, posterior))
     kept = [_without_formulas(column) for column in select(cells, args.keep)]
+    common.tell(f"Predicting {len(x):,} row(s).")
     common.warn(notes)
     if posterior.summary().warnings:
         common.warn([f"From the fit: {' '.join(posterior.summary().warnings)}"])

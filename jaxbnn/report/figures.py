@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, DayLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ def fit_figure(found: Assessment, target: str) -> str:
         alpha = float(np.clip(15 / math.sqrt(len(found.y)), 0.2, 0.8))
         for axes, values in ((left, found.y), (right, found.y - found.mean)):
             axes.plot(found.mean, values, ".", color=BLUE, ms=4, alpha=alpha, rasterized=True)
+            axes.locator_params("x", nbins=5)
             axes.set_xlabel(f"predicted {_label(target)}")
         left.axline((found.mean[0], found.mean[0]), slope=1, color="0.2", linewidth=0.8)
         right.axhline(0, color="0.2", linewidth=0.8)
@@ -78,7 +79,8 @@ def effect_figure(effects: Sequence[Effect], target: str) -> str:
             axes.use_sticky_edges = False
             axes.axhline(0, color="0.85", linewidth=0.8)
             (_draw_curve if effect.is_curve else _draw_levels)(axes, effect)
-            axes.set_title(_label(effect.column.name))
+            within = f", over one {effect.cycle}" if effect.cycle else ""
+            axes.set_title(_label(effect.column.name, 32 - len(within)) + within)
         figure.supylabel(f"change in {_label(target)}", fontsize=9)
         return _to_svg(figure)
 
@@ -107,8 +109,12 @@ def _draw_curve(axes: Axes, effect: Effect) -> None:
     axes.set_xlim(axes.get_xlim())  # An outlier in the rug must not squeeze the curve.
     axes.plot(observed, rug, "|", color="0.4", alpha=0.5, markersize=8, transform=place)
     if isinstance(effect.column, Date):
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        is_week = effect.cycle == "week"
+        locator = DayLocator() if is_week else AutoDateLocator(minticks=2, maxticks=6)
+        formatter = DateFormatter("%a") if is_week else ConciseDateFormatter(locator)
+        axes.xaxis.set(major_locator=locator, major_formatter=formatter)
+    else:
+        axes.locator_params("x", nbins=4)
 
 
 def _draw_levels(axes: Axes, effect: Effect) -> None:

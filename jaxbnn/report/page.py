@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from jaxbnn import __version__, diagnostics
 from jaxbnn.posterior import Posterior
-from jaxbnn.report import effects, figures
+from jaxbnn.report import figures
 from jaxbnn.report.assessment import assess
+from jaxbnn.report.effects import LEVEL, effects
 from jaxbnn.report.html import render
 from jaxbnn.tables.columns import Category, Column, Date, Unused
 
@@ -33,7 +34,8 @@ def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
     ranked = inclusion[x.columns].sort_values(ascending=False, kind="stable")
     used = {column.name: column for column in posterior.encoding.used}
     # Many columns can tie at full inclusion, so twice as many compete by the size of their effect.
-    curves = [effects.effect(posterior, x, used[name]) for name in ranked.index[: 2 * MOST_EFFECTS]]
+    competing = [used[name] for name in ranked.index[: 2 * MOST_EFFECTS]]
+    curves = [curve for column in competing for curve in effects(posterior, x, column)]
     curves = sorted(curves, key=lambda curve: -np.ptp(curve.mean))[:MOST_EFFECTS]
     return render(
         "report/page.html.jinja",
@@ -53,8 +55,8 @@ def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
         trace_figure=figures.trace_figure(_traces(posterior, x, y)),
         used=len(used),
         bars=MOST_BARS,
-        effects=len(curves),
-        effect_level=effects.LEVEL,
+        effects=len({curve.column.name for curve in curves}),
+        effect_level=LEVEL,
         columns=[(c.name, _reading(c), inclusion[c.name]) for c in posterior.encoding.columns],
         number=_number,
         version=__version__,
