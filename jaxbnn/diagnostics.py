@@ -12,6 +12,8 @@ from jaxbnn import health, lazy
 
 LARGEST_RHAT = 1.1
 LEAST_ESS = 50
+AMPLE_RHAT, AMPLE_ESS = 1.05, 100  # A run that may lengthen itself stops at these.
+DIAGNOSED_ROWS = 128
 LEAST_DRAWS = 8  # A chain is split in two, and each half needs an autocorrelation.
 
 
@@ -101,14 +103,7 @@ def summarise(
     if "N" in statistics:
         sizes, counts = np.unique(statistics["N"], return_counts=True)
         means |= {f"P(N={n})": float(c / counts.sum()) for n, c in zip(sizes, counts, strict=True)}
-    rhat = ess = np.array([math.nan])
-    if draws >= LEAST_DRAWS:
-        rhat, ess = map(np.asarray, _rhat_and_ess(values - values.mean(axis=(0, 1))))
-        # Where f is the same in every draw, as when it is clipped, there is nothing to mix.
-        varies = np.ptp(values, axis=(0, 1)) > 0
-        rhat, ess = np.nan_to_num(rhat[varies], nan=np.inf), np.nan_to_num(ess[varies])
-        if not varies.any():
-            rhat = ess = np.array([math.nan])
+    rhat, ess = _mixing(values)
     typical_rhat, typical_ess = float(np.median(rhat)), float(np.median(ess))
     return Summary(
         chains,
@@ -122,6 +117,28 @@ def summarise(
         tuple(dropped_chains),
         (*warnings, *_mixing_warnings(draws, typical_rhat, typical_ess, means)),
     )
+
+
+def diagnosed_rows(rows: int) -> NDArray:
+    """The evenly spaced rows at which f is watched."""
+    return ((np.arange(DIAGNOSED_ROWS) + 0.5) * rows / DIAGNOSED_ROWS).astype(int)
+
+
+def has_mixed(values: NDArray) -> bool:
+    """Whether (chains, draws, inputs) values of f leave no reason to sample on."""
+    rhat, ess = _mixing(values)
+    return bool(np.median(rhat) <= AMPLE_RHAT and np.median(ess) >= AMPLE_ESS)
+
+
+def _mixing(values: NDArray) -> tuple[NDArray, NDArray]:
+    """R-hat and ESS at each input where f varies, or one NaN each if they cannot be judged."""
+    # Where f is the same in every draw, as when it is clipped, there is nothing to mix.
+    varies = np.ptp(values, axis=(0, 1)) > 0
+    if values.shape[1] < LEAST_DRAWS or not varies.any():
+        return np.array([math.nan]), np.array([math.nan])
+    with jax.enable_x64(False):  # One compilation serves every caller.
+        rhat, ess = map(np.asarray, _rhat_and_ess(np.float32(values - values.mean(axis=(0, 1)))))
+    return np.nan_to_num(rhat[varies], nan=np.inf), np.nan_to_num(ess[varies])
 
 
 @jax.jit
@@ -160,6 +177,16 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
         warnings.append(
             f"N was at its largest allowed value in {means['at_capacity']:.0%} of the draws, so "
             "the posterior is cut short. Raise the prior's capacity."
+        )
+    if means.get("ports_full", 0) > 0.01:
+        warnings.append(
+            f"As many gates were open as the prior allows in {means['ports_full']:.0%} of the "
+            "draws, so inputs may be missing. Use prior=Hybrid(most_inputs=...) with a larger number."
+        )
+    if means.get("undone_rounds", 0) > 0.05:
+        warnings.append(
+            f"{means['undone_rounds']:.0%} of the dense part's rounds were unstable and were "
+            "undone, which can bias the draws. Lower the sampler's step_scale."
         )
     if means.get("divergences", 0) > 0.01:
         warnings.append(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.custom_network import AnyNetwork
+from jaxbnn.hybrid.draws import HybridDraws
 
 ROWS_AT_ONCE = 256  # Fixed, so that any number of rows shares one compilation.
 
@@ -35,7 +36,7 @@ class WeightDraws:
         return outputs[:, : len(x)].reshape(*self.theta.shape[:2], len(x))
 
 
-Draws = WeightDraws | AtomDraws
+Draws = WeightDraws | AtomDraws | HybridDraws
 
 
 @partial(jax.jit, static_argnums=0)

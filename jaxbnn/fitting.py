@@ -22,8 +22,6 @@ from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.training import TrainingRows, read_training
 
-DIAGNOSED_ROWS = 128
-
 
 def fit(
     x: ArrayLike,
@@ -154,9 +152,11 @@ def _posterior(
     noise = scaling.y_scale * records.noise.astype(np.float64)
     if settings.noise is not None:
         noise = np.full_like(noise, settings.noise)
-    diagnosed = ((np.arange(DIAGNOSED_ROWS) + 0.5) * settings.rows / DIAGNOSED_ROWS).astype(int)
+    values = records.diagnosed
+    if values is None:
+        values = draws.evaluate(np.asarray(data.x)[diagnostics.diagnosed_rows(settings.rows)])
     summary = diagnostics.summarise(
-        draws.evaluate(np.asarray(data.x)[diagnosed]),
+        values,
         noise,
         records.statistics,
         [chain for chain in range(settings.chains) if chain not in kept],

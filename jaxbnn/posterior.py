@@ -18,6 +18,7 @@ from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.custom_network import AnyNetwork, CustomNetwork, record_network, restore_network
 from jaxbnn.diagnostics import Summary
 from jaxbnn.draws import Draws, WeightDraws
+from jaxbnn.hybrid.draws import HybridDraws
 from jaxbnn.scaling import Scaling
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
@@ -200,6 +201,8 @@ class Posterior:
         return self._scaling.restore(draws.evaluate(self._scaling.inputs(inputs)))
 
     def _evaluate_noise(self, inputs: NDArray) -> NDArray:
+        if isinstance(self._draws, HybridDraws) and self.settings["noise"] is None:
+            return self._scaling.y_scale * self._draws.evaluate_noise(self._scaling.inputs(inputs))
         return np.broadcast_to(self.noise[..., None], (*self.noise.shape, len(inputs)))
 
     def _chunks(self, inputs: NDArray) -> Iterator[tuple[slice, NDArray, NDArray]]:
@@ -225,6 +228,8 @@ def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> 
     def draws(prefix: str) -> Draws:
         if "theta" in group(prefix):
             return WeightDraws(restored, **group(prefix))  # type: ignore[arg-type]
+        if "dense_theta" in group(prefix):
+            return HybridDraws(**group(prefix))
         return AtomDraws(inputs, **group(prefix))
 
     try:

@@ -9,6 +9,9 @@ from jaxbnn.atoms.model import AtomModel
 from jaxbnn.custom_network import AnyNetwork, CustomNetwork, check_apply, describe_network
 from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.engine.program import Program
+from jaxbnn.hybrid.dense import Dense
+from jaxbnn.hybrid.draws import HybridDraws
+from jaxbnn.hybrid.model import HybridModel
 from jaxbnn.model import Model
 from jaxbnn.priors import practical
 from jaxbnn.priors.base import WIDEST_SPARSE_SPIKE, ContinuousPrior, WeightPrior
@@ -29,8 +32,10 @@ class Settings:
     batch_size: int
 
     def program(self) -> Program:
-        model: Model | AtomModel
-        if isinstance(self.prior, priors.Atoms):
+        model: Model | AtomModel | HybridModel
+        if isinstance(self.prior, priors.Hybrid):
+            model = self.prior.model(learns_noise=self.noise is None)
+        elif isinstance(self.prior, priors.Atoms):
             model = AtomModel(self.prior, learns_noise=self.noise is None)
         else:
             assert isinstance(self.prior, WeightPrior) and self.network is not None
@@ -42,10 +47,17 @@ class Settings:
         """About how many weights the kinetic temperature is averaged over."""
         if isinstance(self.prior, WeightPrior) and self.network is not None:
             return self.prior.moving_weights(self.network)
-        return 0
+        return self._dense.size if isinstance(self.prior, priors.Hybrid) else 0
+
+    @property
+    def _dense(self) -> Dense:
+        assert isinstance(self.prior, priors.Hybrid)
+        return self.prior.model(learns_noise=self.noise is None).dense
 
     def collect(self, parameters: Any) -> Draws:
         """Turn the program's recorded parameters, stacked to (chains, draws), into networks."""
+        if isinstance(self.prior, priors.Hybrid):
+            return HybridDraws.of(self.inputs, self._dense, parameters)
         if self.network is None:
             return AtomDraws.packed(self.inputs, *parameters)
         return WeightDraws(self.network, parameters)
@@ -88,7 +100,7 @@ def resolve_settings(
     if not isinstance(network, CustomNetwork):
         prior, network = prior.complete(rows, inputs, network)
     warmup = sampler.default_warmup if warmup is None else checks.whole_number("warmup", warmup, 0)
-    sampler = sampler.complete(prior, network)
+    sampler = sampler.complete(prior, network).for_shape(rows, inputs)
     if batch_size is not None:
         batch_size = checks.whole_number("batch_size", batch_size, 1)
     return Settings(

@@ -62,6 +62,9 @@ def run_chains(
         iteration = 1
         chunk_lengths: dict[Any, int] = {}
         for stage in stages:
+            if stage.is_optional and program.has_mixed(_thinned(kept, draws)):
+                advance(stage.label, stage.repeats)
+                continue
             chunk = chunks[stage.step]
             end = iteration + stage.repeats
             while iteration < end:
@@ -83,7 +86,7 @@ def run_chains(
                     kept.append(_to_host(records, np.s_[:chains, :count]))
                 states, iteration = moved, iteration + count
                 advance(stage.label, count)
-    return Run(_to_host(start, np.s_[:chains]), jax.tree.map(_join_chunks, *kept))
+    return Run(_to_host(start, np.s_[:chains]), _thinned(kept, draws))
 
 
 def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
@@ -108,6 +111,14 @@ def _compile_together(chunks: Iterable[Callable], *arguments: Any) -> None:
 
 def _to_host(records: Record, index: Any) -> Record:
     return jax.tree.map(lambda leaf: np.asarray(leaf)[index].copy(), records)
+
+
+def _thinned(chunks: list[Record], draws: int) -> Record:
+    """`draws` evenly spaced records. If the run was lengthened, its first part counts as warm-up."""
+    records = jax.tree.map(_join_chunks, *chunks)
+    made = records.noise.shape[1]
+    chosen = np.linspace(made - 1, min(made // 4, made - draws), draws).round().astype(int)[::-1]
+    return records if made == draws else jax.tree.map(lambda leaf: leaf[:, chosen], records)
 
 
 def _join_chunks(*parts: NDArray) -> NDArray:

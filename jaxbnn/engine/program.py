@@ -16,6 +16,7 @@ class Record(NamedTuple):
     noise: Array
     squared_error: Array  # Mean over rows. For the start: what draws should not exceed.
     statistics: dict[str, Array]
+    diagnosed: Any = None  # f at some rows, if the program needs it to decide when to stop.
 
 
 class Stage(NamedTuple):
@@ -25,6 +26,7 @@ class Stage(NamedTuple):
     step: Callable[[Any, Array, Any, Any], tuple[Any, Record | None]]
     repeats: int
     keep: bool = False
+    is_optional: bool = False  # Skipped if the chains have mixed by then.
 
 
 class Program(ABC):
@@ -49,6 +51,10 @@ class Program(ABC):
         """All chains' states, with more room."""
         return states
 
+    def has_mixed(self, records: Record) -> bool:
+        """Whether the (chains, draws) records so far make optional stages needless."""
+        return True
+
     @abstractmethod
     def start(self, rng_key: Array, data: Any) -> tuple[Any, Record]:
         """One chain's first state."""
@@ -59,4 +65,7 @@ class Program(ABC):
 
     @abstractmethod
     def stages(self, warmup: int, draws: int) -> list[Stage]:
-        """The stages that follow the start. Those marked `keep` give `draws` records in all."""
+        """The stages that follow the start. Those marked `keep` give `draws` records in all.
+
+        Optional stages may give more, and the engine then thins them to `draws`.
+        """

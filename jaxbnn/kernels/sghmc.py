@@ -26,26 +26,30 @@ def step(
     ahead, at `position + lead * momentum`, adds friction `lead * curvature` at no cost, and
     `lead = step_size * gradient_noise / 2` balances the heating in every direction.
     """
-    stride = tuned.step_size * tuned.scale
+    stride, mixing = tuned.step_size * tuned.scale, tuned.mixing
 
     def leapfrog(carry: tuple[State, Array], minibatch: Any) -> tuple[tuple[State, Array], None]:
         (position, momentum), kick = carry
         momentum += kick
-        state = reflect(State(position + stride * momentum, momentum), target.bound)
-        ahead = state.position + 0.5 * tuned.gradient_noise * stride * state.momentum
-        gradient = target.log_likelihood_grad(ahead, minibatch)
-        return (state, stride * (gradient + target.log_prior_grad(state.position))), None
+        state = reflect(State(position + stride * mixing.forward(momentum), momentum), target.bound)
+        lead = 0.5 * tuned.gradient_noise * stride * mixing.forward(state.momentum)
+        gradient = target.log_likelihood_grad(state.position + lead, minibatch)
+        gradient += target.log_prior_grad(state.position)
+        return (state, mixing.transposed(stride * gradient)), None
 
     ((position, momentum), kick), _ = jax.lax.scan(
         leapfrog, (state, jnp.zeros_like(stride)), minibatches, length=GRADIENTS_A_STEP
     )
-    friction = -jnp.expm1(-GRADIENTS_A_STEP * jnp.maximum(LEAST_FRICTION, 0.5 * tuned.step_size))
+    rate = tuned.friction
+    if rate is None:
+        rate = jnp.maximum(LEAST_FRICTION, 0.5 * tuned.step_size)
+    friction = -jnp.expm1(-GRADIENTS_A_STEP * rate)
     diffusion = lazy.blackjax().sgmcmc.diffusions.sghmc(friction)
     # This factor turns BlackJAX's Euler step into half a kick, an exact thermalisation and half
     # a kick. Its position update is unused: ours comes before the gradient, not after.
     midpoint = 1 - friction / 2
     _, momentum = diffusion(rng_key, position, momentum, midpoint * kick, 1.0, midpoint)
-    return State(position, momentum)
+    return State(position, momentum.astype(position.dtype))
 
 
 def largest_step_size(curvature: Array, gradient_noise: Array) -> Array:

@@ -1,12 +1,13 @@
 """Samplers: kernels and their tuning, arranged as programs for the engine."""
 
+from jaxbnn.samplers.alternating import Alternating
 from jaxbnn.samplers.base import Sampler
 from jaxbnn.samplers.nuts import NUTS
 from jaxbnn.samplers.reversible_jump import ReversibleJump
 from jaxbnn.samplers.stochastic_gradient import SGHMC, SGLD
 
-__all__ = ["NUTS", "SGHMC", "SGLD", "ReversibleJump", "Sampler"]
+__all__ = ["NUTS", "SGHMC", "SGLD", "Alternating", "ReversibleJump", "Sampler"]
 
 BY_NAME: dict[str, type[Sampler]] = {
-    sampler.name: sampler for sampler in (SGHMC, SGLD, NUTS, ReversibleJump)
+    sampler.name: sampler for sampler in (SGHMC, SGLD, NUTS, ReversibleJump, Alternating)
 }

@@ -20,6 +20,10 @@ class Sampler(ABC):
         """The sampler with whatever was left open chosen for this model."""
         return self
 
+    def for_shape(self, rows: int, inputs: int) -> Self:
+        """The same, for data of this shape."""
+        return self
+
     def batch_size(self, rows: int, requested: int | None) -> int:
         """The number of rows that each step sees: all of them, unless overridden."""
         if requested is not None and requested < rows:

@@ -1,0 +1,62 @@
+"""The training rows in the form that the hybrid sampler takes."""
+
+from typing import NamedTuple, Self
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+from scipy import stats
+
+from jaxbnn.atoms.ramps import Quantiles
+from jaxbnn.diagnostics import diagnosed_rows
+from jaxbnn.model import Data
+
+SCREENED = 12  # Gates open at the start, if there are more inputs than ports.
+SCREENING_BINS = 8
+
+
+class HybridData(NamedTuple):
+    """Rows and columns are padded, so that tables of similar shape share their compiled code."""
+
+    x: Array  # (columns, rows), in float32.
+    y: Array
+    is_real: Array  # 1 for a row, 0 for padding.
+    inputs: Array  # How many columns are real.
+    quantiles: Quantiles
+    noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
+    first_ports: Array
+    diagnosed: Array
+
+    @classmethod
+    def of(cls, data: Data, ports: int, row_multiple: int) -> Self:
+        x, y = np.asarray(data.x, np.float32), np.asarray(data.y, np.float64)
+        (rows, inputs), padding = x.shape, -len(y) % row_multiple
+        opened = np.arange(inputs) if inputs <= ports else _screen(x, y)[: min(SCREENED, ports)]
+        x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
+        return jax.device_put(
+            cls(
+                np.pad(x.T, ((0, 0), (0, padding))),
+                np.pad(y, (0, padding)),
+                np.pad(np.ones(rows), (0, padding)),
+                np.asarray(inputs),
+                Quantiles.of(x, padding),
+                np.asarray(data.noise_scale, np.float64),
+                np.pad(opened, (0, ports - len(opened)), constant_values=-1),
+                diagnosed_rows(rows),
+            )  # type: ignore[arg-type]
+        )
+
+    @property
+    def rows(self) -> Array:
+        return self.quantiles.rows
+
+
+def _screen(x: NDArray, y: NDArray) -> NDArray:
+    """The columns, by falling share of y's variance that each one's bins explain alone."""
+    explained = []
+    for column in x.T:
+        bins = (SCREENING_BINS * (stats.rankdata(column) - 1) / len(y)).astype(int)
+        sums = np.bincount(bins, y - y.mean())
+        explained.append(np.sum(sums**2 / np.maximum(np.bincount(bins), 1)))
+    return np.argsort(explained, kind="stable")[::-1]

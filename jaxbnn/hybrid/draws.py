@@ -1,0 +1,144 @@
+"""Sampled hybrids: their values, their noise, and the ReLU networks that they are."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxbnn.hybrid import corners
+from jaxbnn.hybrid.dense import Dense
+from jaxbnn.network import Network, matmul
+
+ROWS_AT_ONCE = 128  # Fixed, so that any number of rows shares one compilation.
+LARGEST_THETA = 2**30  # Numbers in all draws.
+
+
+@dataclass(frozen=True)
+class HybridDraws:
+    """f(x) = the dense part + constant + the sum over corners of weight · corner(x).
+
+    Every array but `sizes` has leading axes (chains, draws). Empty slots have weight 0.
+    """
+
+    sizes: NDArray  # Columns of x, and the dense part's depth and width.
+    dense_theta: NDArray
+    ports: NDArray
+    untilted_noise: NDArray
+    constant: NDArray
+    weights: NDArray  # (..., slots)
+    inputs: NDArray  # (..., slots, faces)
+    slopes: NDArray
+    edges: NDArray
+
+    @classmethod
+    def of(cls, columns: int, dense: Dense, parameters: Any) -> Self:
+        theta, ports, noise, constant, weights, inputs, slopes, edges = map(np.asarray, parameters)
+        return cls(
+            np.array([columns, dense.depth, dense.width]),
+            theta,
+            ports.astype(np.int32),
+            noise,
+            *(part.astype(np.float32) for part in (constant, weights)),
+            inputs.astype(np.int32),
+            slopes,
+            edges,
+        )
+
+    @property
+    def dense(self) -> Dense:
+        return Dense(self.ports.shape[-1], *self.sizes[1:].tolist())
+
+    def evaluate(self, x: NDArray) -> NDArray:
+        """The (chains, draws, rows) outputs at inputs in the network's units."""
+        placed = corners.Placed(self.inputs, self.slopes, self.edges)  # type: ignore[arg-type]
+        return self._over_rows(_values, x, self.constant, self.weights, placed)
+
+    def evaluate_noise(self, x: NDArray) -> NDArray:
+        return self.untilted_noise[..., None] * np.exp(self._over_rows(_tilts, x), dtype=float)
+
+    def uses_inputs(self) -> NDArray[np.bool_]:
+        """(chains, draws, columns): whether the input's gate is open, or a corner has it."""
+        faces = np.where(self.slopes != 0, self.inputs, -1).reshape(*self.constant.shape, -1)
+        uses = np.zeros((*self.constant.shape, self.sizes[0] + 1), bool)
+        np.put_along_axis(uses, np.concatenate([self.ports, faces], axis=-1), True, axis=-1)
+        return uses[..., :-1]
+
+    @property
+    def network(self) -> Network:
+        faces = int(np.sum(self.slopes != 0, axis=(-2, -1)).max())
+        return Network(int(self.sizes[0]), self.dense.depth, self.dense.width - 1 + faces)
+
+    @cached_property
+    def theta(self) -> NDArray:
+        network = self.network
+        if self.constant.size * network.size > LARGEST_THETA:
+            raise ValueError(
+                f"Written out, these {self.constant.size} networks would have {network.size:,} "
+                "weights each, nearly all of them zero, which is more than 4 GB. Use sample(x) "
+                "for their values, or fit with fewer draws."
+            )
+        theta = np.empty((*self.constant.shape, network.size), np.float32)
+        for draw in np.ndindex(self.constant.shape):
+            theta[draw] = self.written(draw, network)
+        return theta
+
+    def written(self, draw: tuple[int, ...], network: Network) -> NDArray:
+        """One draw as a network: the dense units first, then the faces, then their corners."""
+        layers = [(np.zeros(shape), np.zeros(shape[0])) for shape in network.shapes]
+        ends = np.cumsum([fan_out * fan_in for fan_out, fan_in in self.dense.shapes])
+        parts = np.split(self.dense_theta[draw], ends[:-1])
+        first, *later = map(np.reshape, parts, self.dense.shapes)
+        reads = self.ports[draw][:, None] == np.arange(network.inputs)
+        first = np.column_stack([first[:, :-1] @ reads, first[:, -1]])
+        for (weights, biases), own in zip(layers, [first, *later], strict=True):
+            own = own[:-1]  # Without the constant unit, or the output for the noise.
+            weights[: len(own), : own.shape[1] - 1], biases[: len(own)] = own[:, :-1], own[:, -1]
+
+        slot, face = np.nonzero(self.slopes[draw])
+        filled, owner = np.unique(slot, return_inverse=True)
+        faces, units = (self.dense.width - 1 + np.arange(len(each)) for each in (slot, filled))
+        slopes = self.slopes[draw][slot, face].astype(float)
+        gains = np.sqrt(abs(slopes))  # Shared between two layers, the weights stay moderate.
+        layers[0][0][faces, self.inputs[draw][slot, face]] = -slopes / gains
+        layers[0][1][faces] = slopes / gains * self.edges[draw][slot, face]
+        layers[1][0][units[owner], faces], layers[1][1][units] = -gains, 1
+        for weights, _ in layers[2:-1]:
+            weights[units, units] = 1
+        layers[-1][0][0, units] = self.weights[draw][filled]
+        layers[-1][1][0] += self.constant[draw]
+        return np.concatenate([part.ravel() for layer in layers for part in layer])
+
+    def _over_rows(self, function: Any, x: NDArray, *rest: Any) -> NDArray:
+        leading = self.constant.shape
+        padded = np.pad(x.T.astype(np.float32), ((0, 0), (0, -len(x) % ROWS_AT_ONCE)))
+        outputs = np.empty((self.constant.size, padded.shape[1]), np.float32)
+        with jax.enable_x64(False):
+            draws = jax.tree.map(
+                lambda leaf: jnp.asarray(leaf.reshape(-1, *leaf.shape[2:])),
+                (self.dense_theta, self.ports, *rest),
+            )
+            for first in range(0, padded.shape[1], ROWS_AT_ONCE):
+                rows = slice(first, first + ROWS_AT_ONCE)
+                outputs[:, rows] = _each_draw(function, self.dense, draws, padded[:, rows])
+        return outputs[:, : len(x)].reshape(*leading, len(x))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _each_draw(function: Any, dense: Dense, draws: tuple, x: jax.Array) -> jax.Array:
+    def one(draw: tuple) -> jax.Array:
+        theta, ports, *rest = draw
+        return function(*dense.apply(theta, dense.read(x, ports)), x, *rest)
+
+    return jax.lax.map(one, draws)
+
+
+def _values(dense_values: Any, _: Any, x: Any, constant: Any, weights: Any, placed: Any) -> Any:
+    return dense_values + constant + matmul(weights, corners.values(placed, x)[:, 0])
+
+
+def _tilts(_: Any, tilts: Any, x: Any) -> Any:
+    return tilts

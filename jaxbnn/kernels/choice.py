@@ -1,0 +1,48 @@
+"""Random draws made from uniform numbers that were drawn in bulk.
+
+Each use of `jax.random` adds to the compile time of a fit: its gamma sampler alone adds two seconds.
+"""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array
+
+LATTICE_POINTS = 32
+GAMMA_TRIES = 8  # Each succeeds 95% of the time or more.
+
+
+def normal(for_radius: Array, for_angle: Array) -> Array:
+    """Box and Muller's transform."""
+    return jnp.sqrt(-2 * jnp.log(for_radius)) * jnp.cos(2 * jnp.pi * for_angle)
+
+
+def gamma(uniforms: Array, shapes: Array) -> Array:
+    """Marsaglia and Tsang's method, for shapes of at least 1. `uniforms` is (3, GAMMA_TRIES, all)."""
+    normals, centre = normal(uniforms[0], uniforms[1]), shapes - 1 / 3
+    cubes = (1 + normals / jnp.sqrt(9 * centre)) ** 3
+    is_accepted = jnp.log(uniforms[2]) < 0.5 * normals**2 + centre * (1 - cubes + jnp.log(cubes))
+    first = jnp.take_along_axis(cubes, jnp.argmax(is_accepted, axis=0)[None], axis=0)[0]
+    return centre * jnp.abs(first)
+
+
+def choose(weights: Array, uniform: Array) -> Array:
+    """An index along the last axis, with probability in proportion to `weights`."""
+    running = jnp.cumsum(weights, axis=-1)
+    return jnp.sum(running[..., :-1] <= uniform[..., None] * running[..., -1:], axis=-1)
+
+
+def along_lattice(
+    uniforms: Array, values: Array, log_density: Callable[[Array], Array], spacings: Array
+) -> Array:
+    """Redraw independent values, each among evenly spaced points that include it.
+
+    The value's place among its points is uniform, so any of them would have given the same
+    points with the same probability. `uniforms` is (2, values), and `log_density` maps
+    (values, points) to the same shape.
+    """
+    steps = jnp.arange(LATTICE_POINTS) - jnp.floor(LATTICE_POINTS * uniforms[0])[:, None]
+    points = values[:, None] + spacings[:, None] * steps
+    logits = log_density(points)
+    chosen = choose(jnp.exp(logits - logits.max(axis=1, keepdims=True)), uniforms[1])
+    return jnp.take_along_axis(points, chosen[:, None], axis=1)[:, 0]

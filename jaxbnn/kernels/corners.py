@@ -1,0 +1,126 @@
+"""A Gibbs pass over every slot for a corner, a block of slots at a time.
+
+One matrix product gives the inner products of all of a block's candidates. Each slot then chooses
+its candidate and its scale with its own weight integrated out, and those of the constant and the
+block's earlier slots too. That is a Cholesky factorisation that picks its pivots as it goes, and
+the factor then draws all these weights together. Nearly equal candidates call for float64.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbnn.hybrid import corners as geometry
+from jaxbnn.hybrid.corners import Corners, Faces, Placed
+from jaxbnn.hybrid.data import HybridData
+from jaxbnn.hybrid.model import CONSTANT_SCALE, KN, WEIGHT_SCALES, Tastes
+from jaxbnn.kernels import corner_candidates
+from jaxbnn.kernels.choice import choose, normal
+from jaxbnn.kernels.corner_candidates import CANDIDATES, KEPT, Candidates
+from jaxbnn.network import matmul
+
+BLOCK = KN.get("B", 8)
+DICE = corner_candidates.DICE + 5  # Uniform numbers a slot.
+# The columns of a block's products: its candidates, then these.
+CONSTANT, RESIDUAL = BLOCK * CANDIDATES, BLOCK * CANDIDATES + 1
+
+
+class State(NamedTuple):
+    corners: Corners
+    residuals: Array  # Of each row, over its noise.
+
+
+class Pivot(NamedTuple):
+    """A chosen feature, after the earlier ones were integrated out."""
+
+    column: Array
+    products: Array
+    variance: Array  # Of its weight, given the later ones. 0 for an empty slot.
+
+
+def step(
+    uniforms: Array, state: State, sharpness: Array, shares: Array, tastes: Tastes, data: HybridData
+) -> tuple[State, Array]:
+    """`uniforms` is (slots, DICE), and `sharpness` is one over each row's noise, 0 for padding.
+
+    Also returns the share of slots that changed a face, or were filled or emptied.
+    """
+    for_choice, normals = uniforms[:, -5], normal(uniforms[:, -4:-2], uniforms[:, -2:])
+    candidates = corner_candidates.propose(uniforms[:, :-5], state.corners, shares, tastes, data)
+    placed = geometry.place(candidates.faces, data.quantiles)
+
+    def block(carry: tuple[Array, Array], own: tuple) -> tuple:
+        return _block(*carry, *own, sharpness, tastes.bands, data.x)
+
+    blocks = jax.tree.map(
+        lambda leaf: leaf.reshape(-1, BLOCK, *leaf.shape[1:]),
+        (placed, candidates._replace(faces=None), for_choice, normals),  # type: ignore[arg-type]
+    )
+    (constant, residuals), results = jax.lax.scan(
+        block, (state.corners.constant, state.residuals), blocks
+    )
+    chosen, band, weights = (result.reshape(-1, 1) for result in results)
+    columns = jnp.where(np.arange(KEPT + 1) < KEPT, np.arange(KEPT + 1), KEPT + chosen)
+    faces = Faces(*(jnp.take_along_axis(marks, columns, axis=1) for marks in candidates.faces))
+    is_new = (np.arange(CANDIDATES) == chosen) & (band > 0)
+    changed = jnp.any(is_new != (candidates.present_weights != 0), axis=1).mean()
+    return State(Corners(faces, band[:, 0], weights[:, 0], constant), residuals), changed
+
+
+def _block(
+    constant: Array,
+    residuals: Array,
+    placed: Placed,
+    candidates: Candidates,
+    uniforms: Array,
+    normals: Array,
+    sharpness: Array,
+    log_bands: Array,
+    x: Array,
+) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
+    values = geometry.values(placed, x).reshape(CONSTANT, -1)
+    features = jnp.vstack([values * sharpness, sharpness, residuals])
+    products = jnp.einsum("in,jn->ij", features, features, precision="highest")
+
+    # The target is the residual plus the features whose weights are no longer held fixed.
+    target = jnp.zeros(RESIDUAL + 1).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
+    first_variance = 1 / (products[CONSTANT, CONSTANT] + CONSTANT_SCALE**-2)
+    first = Pivot(jnp.asarray(CONSTANT), products[CONSTANT], first_variance)
+
+    def slot(carry: tuple[Array, Array], item: tuple) -> tuple:
+        (products, target), (start, own, uniform) = carry, item
+        target = jax.lax.dynamic_update_slice(target, own.present_weights, (start,))
+        rows = jax.lax.dynamic_slice_in_dim(products, start, CANDIDATES)
+        norms = jnp.diagonal(jax.lax.dynamic_slice_in_dim(rows, start, CANDIDATES, axis=1))
+        variances = 1 / (jnp.maximum(norms, 0)[:, None] + WEIGHT_SCALES**-2)
+        fits = jnp.sum(rows * target, axis=1, keepdims=True) ** 2 * variances
+        evidence = 0.5 * (fits + jnp.log(variances / WEIGHT_SCALES**2))
+        logits = jnp.append(own.log_empty, own.log_weights[:, None] + log_bands + evidence)
+        option = choose(jnp.exp(logits - logits.max()), uniform)
+        chosen, band = jnp.divmod(jnp.maximum(option - 1, 0), len(WEIGHT_SCALES))
+        pivot = Pivot(start + chosen, rows[chosen], (option > 0) * variances[chosen, band])
+        return (_integrate_out(products, pivot), target), (pivot, chosen, (option > 0) * (band + 1))
+
+    (_, target), (pivots, chosen, bands) = jax.lax.scan(
+        slot,
+        (_integrate_out(products, first), target),
+        (CANDIDATES * jnp.arange(BLOCK), candidates, uniforms),
+    )
+    pivots = jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, pivots)
+    weights = _draw_weights(jnp.append(normals[0, 0], normals[:, 1]), pivots, target)
+    residuals = matmul(target.at[pivots.column].add(-weights), features)
+    return (weights[0], residuals), (chosen, bands, weights[1:])
+
+
+def _integrate_out(products: Array, pivot: Pivot) -> Array:
+    return products - jnp.outer(pivot.products, pivot.variance * pivot.products)
+
+
+def _draw_weights(normals: Array, pivots: Pivot, target: Array) -> Array:
+    """Each pivot's weight given the later ones, from the last to the first."""
+    slopes = pivots.variance[:, None] * pivots.products
+    free = matmul(slopes, target) + normals * jnp.sqrt(pivots.variance)
+    return jax.scipy.linalg.solve_triangular(slopes[:, pivots.column], free, unit_diagonal=True)

@@ -1,0 +1,107 @@
+"""Metropolis moves that open or close one input's gate, for the dense part and the corners."""
+
+import math
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbnn.hybrid import model as prior
+from jaxbnn.hybrid.data import HybridData
+from jaxbnn.hybrid.model import Gates, HybridModel, Position, log_likelihood
+from jaxbnn.kernels.choice import choose, normal
+from jaxbnn.kernels.mask import select
+
+
+class Dice(NamedTuple):
+    """The uniform numbers of one flip."""
+
+    input: Array
+    scale: Array
+    rate: Array
+    accept: Array
+    indicators: Array  # (width,)
+    weights: Array  # (2, width)
+
+    @classmethod
+    def count(cls, width: int) -> int:
+        return 4 + 3 * width
+
+    @classmethod
+    def of(cls, uniforms: Array) -> Self:
+        for_column = uniforms[4:].reshape(3, -1)
+        return cls(*uniforms[:4], indicators=for_column[0], weights=for_column[1:])  # type: ignore[misc]
+
+
+def step(
+    uniforms: Array, model: HybridModel, position: Position, data: HybridData, may_flip: Array
+) -> tuple[Position, Array]:
+    """Bring the dense part's values up to date, then try one flip for each further row of dice.
+
+    An opened gate draws its scale, weights and rate from the prior, so that only the prior of the
+    set of gates, the faces' shares and the likelihood are left in the ratio. Also returns how
+    many flips were accepted.
+    """
+    dense, noise = model.dense, model.noise(position.log_noise, data)
+    corners, targets = position.corners, data.y - position.corner_values
+    faces = jnp.zeros(len(data.x)).at[corners.faces.input].add(corners.is_present)
+
+    def flip(carry: tuple[Position, Array], item: tuple[Array, Array]) -> tuple:
+        (old, old_value), (is_first, uniforms) = carry, item
+        dice = Dice.of(uniforms)
+        theta, gates, log_ratio = _propose(dice, model, old, faces, data)
+        theta, gates = select(is_first, (old.theta, old.gates), (theta, gates))
+        values, tilts = (
+            part.astype(float) for part in dense.apply(theta, dense.read(data.x, gates.ports))
+        )
+        value = log_likelihood(targets - values, tilts, noise, data.is_real)
+        is_flipped = may_flip & (jnp.log(dice.accept) < value - old_value + log_ratio) & ~is_first
+        new = old._replace(theta=theta, gates=gates, dense_values=values, tilts=tilts)
+        return select(is_first | is_flipped, (new, value), carry), is_flipped
+
+    is_first = jnp.arange(len(uniforms)) == 0
+    (position, _), is_flipped = jax.lax.scan(flip, (position, jnp.zeros(())), (is_first, uniforms))
+    return position, is_flipped.sum()
+
+
+def _propose(
+    dice: Dice, model: HybridModel, position: Position, faces: Array, data: HybridData
+) -> tuple[Array, Gates, Array]:
+    old = position.gates
+    chances = _chances(old, faces, data)
+    column = choose(chances, dice.input)
+    closes, opened = jnp.any(old.ports == column), old.is_used.sum()
+    port = jnp.argmax(old.ports == jnp.where(closes, column, -1))
+    low, high = map(math.log, prior.PORT_SCALES)
+    log_scale, rate = low + dice.scale * (high - low), -jnp.log1p(-dice.rate)
+    entries = jnp.where(closes, -1, column), log_scale, rate
+    is_port = jnp.arange(len(old.ports)) == port
+    new = Gates(*(jnp.where(is_port, entry, part) for entry, part in zip(entries, old, strict=True)))
+
+    factors = jnp.where(dice.indicators < prior.SLAB_PROBABILITY, 1, prior.SPIKE_OVER_SLAB)
+    weights = prior.SLAB * jnp.exp(log_scale) * factors * normal(*dice.weights)
+    weights = jnp.where(closes | model.dense.is_constant, 0, weights).astype(jnp.float32)
+    first, *rest = model.dense.unflatten(position.theta)
+    first = jnp.where(jnp.append(is_port, False), weights[:, None], first)
+
+    # Every number of open gates is equally likely, and so is every set of that size.
+    fewer = opened - closes
+    log_opening = jnp.log((fewer + 1) / (data.inputs - fewer))
+    open_rate = jnp.where(closes, old.rates[port], rate)
+    log_opening += faces[column] * jnp.log(open_rate * data.inputs / prior.CLOSED_RATE)
+    log_ratio = jnp.where(closes, -log_opening, log_opening)
+    log_ratio -= faces.sum() * jnp.log(new.total_rate(data) / old.total_rate(data))
+    log_ratio += jnp.log(_chances(new, faces, data)[column] / chances[column])
+    has_room = closes | (opened < len(old.ports))
+    return model.dense.flatten([first, *rest]), new, jnp.where(has_room, log_ratio, -jnp.inf)
+
+
+def _chances(gates: Gates, faces: Array, data: HybridData) -> Array:
+    """Half the flips go to inputs that are open or that a corner uses, the rest to any."""
+    is_likely = gates.by_input(jnp.ones(()), faces > 0, data)
+    weights = (jnp.arange(len(faces)) < data.inputs) / data.inputs
+    weights += is_likely / jnp.maximum(is_likely.sum(), 1)
+    return weights / weights.sum()
+
+

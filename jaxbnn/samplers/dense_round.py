@@ -1,0 +1,111 @@
+"""The dense part's turn in a sweep: follow the geometry, then run SGHMC on the corners' residual."""
+
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbnn.hybrid.data import HybridData
+from jaxbnn.hybrid.dense import Dense
+from jaxbnn.hybrid.model import KN, HybridModel, Position, log_likelihood
+from jaxbnn.kernels import langevin, sghmc
+from jaxbnn.tuning import layer_metric
+from jaxbnn.tuning.layer_metric import Curvature, Sensitivity
+
+MEASURED_ROWS = KN.get("mrows", 512)
+FRICTION = KN.get("fric", 0.002)  # Weights travel far along directions that barely change f.
+STIFFNESS = KN.get("stiff", 0.5)
+LEAST_CURVATURE = KN.get("lmin", 2.0)  # A unit of width.
+SUDDEN_GROWTH = 2  # An average may not lag further than this factor behind a rising curvature.
+
+
+class Dynamics(NamedTuple):
+    """What carries over between rounds. Curvatures are running averages."""
+
+    momentum: Array
+    curvature: Curvature
+    direction: Array
+    largest_curvature: Array
+    caution: Array  # Shortens the step after a round that ran hot.
+
+    @classmethod
+    def at_rest(cls, dense: Dense, direction: Array) -> Self:
+        zeros = jnp.zeros_like(direction)
+        overlaps = [jnp.zeros((fan_in, fan_in), zeros.dtype) for _, fan_in in dense.shapes]
+        return cls(zeros, Curvature(zeros, overlaps), direction, zeros[0], zeros[0] + 1)
+
+
+class Info(NamedTuple):
+    step_size: Array
+    temperature: Array
+
+
+def step(
+    rng_key: Array,
+    model: HybridModel,
+    position: Position,
+    prior_scales: Array,
+    dynamics: Dynamics,
+    data: HybridData,
+    *,
+    gradients: int,
+    batch_size: int,
+    learning_rate: Array,
+) -> tuple[Array, Dynamics, Info]:
+    """Return the new `theta`. `learning_rate` is the weight of this round in the averages."""
+    dense, rows = model.dense, len(data.y)
+    noise = model.noise(position.log_noise, data).astype(jnp.float32)
+    observed = jnp.stack([data.y - position.corner_values, data.is_real]).astype(jnp.float32)
+    table = jnp.vstack([dense.read(data.x, position.gates.ports), observed]).T
+    steps = -(-gradients // sghmc.GRADIENTS_A_STEP)
+    keys = jax.random.split(rng_key, steps + 1)
+    stratum = rows // batch_size
+    offsets = jax.random.bits(keys[0], (steps, sghmc.GRADIENTS_A_STEP, batch_size), jnp.uint32)
+    batches = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + offsets % stratum
+
+    def take(chosen: Array) -> tuple[Array, Array, Array]:
+        batch = (table if stratum == 1 else table.at[chosen].get(mode="promise_in_bounds")).T
+        return batch[:-2], batch[-2], batch[-1] * (rows / batch.shape[1])
+
+    def log_likelihood_of(theta: Array, chosen: Array) -> Array:
+        inputs, targets, weights = take(chosen)
+        values, tilts = dense.apply(theta, inputs)
+        return log_likelihood(targets - values, tilts, noise, weights)
+
+    measured = batches.reshape(-1, batch_size)[-max(1, MEASURED_ROWS // batch_size) :]
+    inputs, targets, weights = take(measured.ravel())
+    sensitivity = Sensitivity.of(dense, position.theta, inputs, targets, noise, weights)
+
+    def average(old: Array, new: Array) -> Array:
+        return old + learning_rate.astype(jnp.float32) * (new - old)
+
+    now = Curvature.of(dense, sensitivity)
+    curvature = jax.tree.map(average, dynamics.curvature, now)
+    diagonal = jnp.maximum(curvature.diagonal, now.diagonal / SUDDEN_GROWTH**2)
+    curvature = curvature._replace(diagonal=diagonal)
+    scale, mixing = layer_metric.metric(dense, curvature, prior_scales)
+    direction, stiffest = layer_metric.stiffest(
+        dense, sensitivity, scale, mixing, dynamics.direction
+    )
+    largest = jnp.maximum(average(dynamics.largest_curvature, stiffest), stiffest / SUDDEN_GROWTH)
+
+    # A known noise may not match the residuals, which are what makes minibatch gradients vary.
+    misfit = jnp.sum(position.residuals(data) ** 2 * jnp.exp(-2 * position.tilts))
+    misfit = 1.0 if model.learns_noise else misfit / (jnp.maximum(data.is_real.sum(), 1) * noise**2)
+    gradient_noise = jnp.asarray((stratum - 1) * misfit, jnp.float32)
+    bounded = jnp.maximum(largest, LEAST_CURVATURE * dense.width)
+    step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.caution
+    step_size *= (STIFFNESS / sghmc.STIFFNESS) ** 0.5
+    is_moving = prior_scales > 0
+    precision = jnp.where(is_moving, prior_scales**-2, 0)
+    target = langevin.Target(jax.grad(log_likelihood_of), lambda theta: -precision * theta)
+    friction = jnp.float32(FRICTION)
+    tuned = langevin.Parameters(step_size, scale, gradient_noise, mixing, friction)
+    (theta, momentum), _ = jax.lax.scan(
+        lambda state, item: (sghmc.step(item[0], state, item[1], target, tuned), None),
+        langevin.State(position.theta, dynamics.momentum),
+        (keys[1:], batches),
+    )
+    moved = Dynamics(momentum, curvature, direction, largest, dynamics.caution)
+    return theta, moved, Info(step_size, 1 + jnp.sum(momentum**2 - 1) / is_moving.sum())
