@@ -32,7 +32,7 @@ class HybridData(NamedTuple):
     def of(cls, data: Data, ports: int, row_multiple: int) -> Self:
         x, y = np.asarray(data.x, np.float32), np.asarray(data.y, np.float64)
         (rows, inputs), padding = x.shape, -len(y) % row_multiple
-        opened = np.arange(inputs) if inputs <= ports else _screen(x, y)[: min(SCREENED, ports)]
+        opened = np.arange(inputs) if inputs <= ports else _screen(x, y, min(SCREENED, ports))
         x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
         return jax.device_put(
             cls(
@@ -52,11 +52,15 @@ class HybridData(NamedTuple):
         return self.quantiles.rows
 
 
-def _screen(x: NDArray, y: NDArray) -> NDArray:
-    """The columns, by falling share of y's variance that each one's bins explain alone."""
-    explained = []
-    for column in x.T:
-        bins = (SCREENING_BINS * (stats.rankdata(column) - 1) / len(y)).astype(int)
-        sums = np.bincount(bins, y - y.mean())
-        explained.append(np.sum(sums**2 / np.maximum(np.bincount(bins), 1)))
-    return np.argsort(explained, kind="stable")[::-1]
+def _screen(x: NDArray, y: NDArray, count: int) -> NDArray:
+    """Choose columns one by one, each for what the means over its bins explain of the rest of y."""
+    bins = [(SCREENING_BINS * (stats.rankdata(column) - 1) / len(y)).astype(np.uint8) for column in x.T]
+    sizes = np.maximum([np.bincount(own, minlength=SCREENING_BINS) for own in bins], 1)
+    residuals, chosen = y - y.mean(), np.zeros(0, int)
+    for _ in range(count):
+        means = [np.bincount(own, residuals, SCREENING_BINS) for own in bins] / sizes
+        explained = np.sum(sizes * means**2, axis=1)
+        explained[chosen] = -1
+        chosen = np.append(chosen, best := explained.argmax())
+        residuals = residuals - means[best][bins[best]]
+    return chosen

@@ -10,8 +10,6 @@ from jax import Array
 
 from jaxbnn.network import matmul
 
-import os, json
-LARGEST_TILT = json.loads(os.environ.get("KN", "{}")).get("tilt", 2.0)  # Of the log noise, either way. Repeated rows would drive it to nothing.
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Dense:
     ports: int
     depth: int
     width: int
+    largest_tilt: float  # Of the log noise, either way.
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -60,7 +59,7 @@ class Dense:
     def outputs(self, layers: list[Array], last_activations: Array) -> tuple[Array, Array]:
         """The part of f, and the log of the factor on the noise."""
         value, tilt = matmul(layers[-1], last_activations)
-        return value, LARGEST_TILT * jnp.tanh(tilt / LARGEST_TILT)
+        return value, self.largest_tilt * jnp.tanh(tilt / (self.largest_tilt or 1))
 
     def apply(self, theta: Array, inputs: Array) -> tuple[Array, Array]:
         layers = self.unflatten(theta)

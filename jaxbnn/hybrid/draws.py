@@ -21,10 +21,11 @@ LARGEST_THETA = 2**30  # Numbers in all draws.
 class HybridDraws:
     """f(x) = the dense part + constant + the sum over corners of weight · corner(x).
 
-    Every array but `sizes` has leading axes (chains, draws). Empty slots have weight 0.
+    Every array after the first two has leading axes (chains, draws). Empty slots have weight 0.
     """
 
     sizes: NDArray  # Columns of x, and the dense part's depth and width.
+    largest_tilt: NDArray
     dense_theta: NDArray
     ports: NDArray
     untilted_noise: NDArray
@@ -39,6 +40,7 @@ class HybridDraws:
         theta, ports, noise, constant, weights, inputs, slopes, edges = map(np.asarray, parameters)
         return cls(
             np.array([columns, dense.depth, dense.width]),
+            np.array(dense.largest_tilt),
             theta,
             ports.astype(np.int32),
             noise,
@@ -50,7 +52,7 @@ class HybridDraws:
 
     @property
     def dense(self) -> Dense:
-        return Dense(self.ports.shape[-1], *self.sizes[1:].tolist())
+        return Dense(self.ports.shape[-1], *self.sizes[1:].tolist(), float(self.largest_tilt))  # type: ignore[call-arg]
 
     def evaluate(self, x: NDArray) -> NDArray:
         """The (chains, draws, rows) outputs at inputs in the network's units."""

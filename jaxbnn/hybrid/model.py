@@ -15,6 +15,8 @@ from jaxbnn.hybrid.dense import Dense
 import os, json
 KN = json.loads(os.environ.get("KN", "{}"))
 
+ONE_MORE_GATE = 0.5  # The prior probability of m + 1 open gates over that of m.
+
 # The dense part. Each learned scale is log-uniform over its range.
 PORT_SCALES = 0.002, KN.get("tmax", 4.0)
 OUTPUT_SCALES = 0.001, 1.0
@@ -87,7 +89,6 @@ class HybridModel:
     dense: Dense
     slots: int
     learns_noise: bool
-    varies_noise: bool
 
     def noise(self, log_noise: Array, data: HybridData) -> Array:
         """The noise where its tilt is 0."""
@@ -105,7 +106,7 @@ class HybridModel:
         hidden = np.where(dense.is_constant, HIDDEN_BIAS, math.sqrt(HIDDEN_GAIN / dense.width))
         last = jnp.where(dense.is_constant, np.c_[[OUTPUT_BIAS, 0]], jnp.exp(log_output_scales)[:, None])
         layers = [~dense.is_constant[:, None] * row for row in (first, *[hidden] * (dense.depth - 1))]
-        scales = dense.flatten([*layers, last * np.c_[[1, self.varies_noise]]])
+        scales = dense.flatten([*layers, last * np.c_[[1, dense.largest_tilt > 0]]])
         return (scales * relative).astype(jnp.float32)
 
     @property

@@ -30,7 +30,8 @@ def simulate(
     def of_learned_kind(kinds: int, shape: tuple[int, ...]) -> NDArray:
         return choose(rng.dirichlet(np.ones(kinds), count), shape)
 
-    opened = rng.integers(0, min(columns, dense.ports) + 1, (count, 1))
+    sizes = np.arange(min(columns, dense.ports) + 1)
+    opened = choose(np.tile(prior.ONE_MORE_GATE**sizes, (count, 1)), (count, 1))
     order = rng.uniform(size=(count, columns)).argsort(axis=1)
     places = np.arange(dense.ports)
     ports = np.where(places < opened, order[:, places % columns], -1)

@@ -22,7 +22,7 @@ from jaxbnn.kernels.choice import choose, normal
 from jaxbnn.kernels.corner_candidates import CANDIDATES, KEPT, Candidates
 from jaxbnn.network import matmul
 
-BLOCK = KN.get("B", 8)
+BLOCK = KN.get("B", 4)
 DICE = corner_candidates.DICE + 5  # Uniform numbers a slot.
 # The columns of a block's products: its candidates, then these.
 CONSTANT, RESIDUAL = BLOCK * CANDIDATES, BLOCK * CANDIDATES + 1

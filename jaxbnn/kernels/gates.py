@@ -14,6 +14,21 @@ from jaxbnn.kernels.choice import choose, normal
 from jaxbnn.kernels.mask import select
 
 
+NEGLIGIBLE_LOSS = 0.02  # Of log-likelihood a row: that of an effect a fifth of the noise.
+
+
+class Phase(NamedTuple):
+    """Warm-up first only opens gates, then puts them on trial, then samples them.
+
+    Once the dense part has wrapped itself around an idle input, a flip takes long to close it. The
+    trial closes every gate that the dense part barely needs, and opens none. An input that matters
+    keeps some corners meanwhile, and they open its gate again.
+    """
+
+    is_trial: Array
+    is_exact: Array
+
+
 class Dice(NamedTuple):
     """The uniform numbers of one flip."""
 
@@ -35,13 +50,12 @@ class Dice(NamedTuple):
 
 
 def step(
-    uniforms: Array, model: HybridModel, position: Position, data: HybridData, may_flip: Array
+    uniforms: Array, model: HybridModel, position: Position, data: HybridData, phase: Phase
 ) -> tuple[Position, Array]:
     """Bring the dense part's values up to date, then try one flip for each further row of dice.
 
-    An opened gate draws its scale, weights and rate from the prior, so that only the prior of the
-    set of gates, the faces' shares and the likelihood are left in the ratio. Also returns how
-    many flips were accepted.
+    An opened gate draws its weights and rate from the prior, which then cancels in the ratio. Also
+    returns how many flips were accepted.
     """
     dense, noise = model.dense, model.noise(position.log_noise, data)
     corners, targets = position.corners, data.y - position.corner_values
@@ -56,7 +70,11 @@ def step(
             part.astype(float) for part in dense.apply(theta, dense.read(data.x, gates.ports))
         )
         value = log_likelihood(targets - values, tilts, noise, data.is_real)
-        is_flipped = may_flip & (jnp.log(dice.accept) < value - old_value + log_ratio) & ~is_first
+        is_accepted = jnp.log(dice.accept) < value - old_value + log_ratio
+        closes = gates.is_used.sum() < old.gates.is_used.sum()
+        is_idle = closes & (value > old_value - NEGLIGIBLE_LOSS * data.rows)
+        is_early = jnp.where(phase.is_trial, is_idle, is_accepted & ~closes)
+        is_flipped = jnp.where(phase.is_exact, is_accepted, is_early) & ~is_first
         new = old._replace(theta=theta, gates=gates, dense_values=values, tilts=tilts)
         return select(is_first | is_flipped, (new, value), carry), is_flipped
 
@@ -74,7 +92,9 @@ def _propose(
     closes, opened = jnp.any(old.ports == column), old.is_used.sum()
     port = jnp.argmax(old.ports == jnp.where(closes, column, -1))
     low, high = map(math.log, prior.PORT_SCALES)
-    log_scale, rate = low + dice.scale * (high - low), -jnp.log1p(-dice.rate)
+    # Only weights too small to disturb the fit get in, so most proposals are of that kind.
+    log_scale, rate = low + dice.scale**3 * (high - low), -jnp.log1p(-dice.rate)
+    scale_dice = jnp.where(closes, jnp.cbrt((old.log_scales[port] - low) / (high - low)), dice.scale)
     entries = jnp.where(closes, -1, column), log_scale, rate
     is_port = jnp.arange(len(old.ports)) == port
     new = Gates(*(jnp.where(is_port, entry, part) for entry, part in zip(entries, old, strict=True)))
@@ -85,9 +105,10 @@ def _propose(
     first, *rest = model.dense.unflatten(position.theta)
     first = jnp.where(jnp.append(is_port, False), weights[:, None], first)
 
-    # Every number of open gates is equally likely, and so is every set of that size.
+    # Every set of open gates is as likely as any other of its size.
     fewer = opened - closes
-    log_opening = jnp.log((fewer + 1) / (data.inputs - fewer))
+    log_opening = jnp.log(prior.ONE_MORE_GATE * (fewer + 1) / (data.inputs - fewer))
+    log_opening += jnp.log(3 * scale_dice**2)
     open_rate = jnp.where(closes, old.rates[port], rate)
     log_opening += faces[column] * jnp.log(open_rate * data.inputs / prior.CLOSED_RATE)
     log_ratio = jnp.where(closes, -log_opening, log_opening)
@@ -98,10 +119,8 @@ def _propose(
 
 
 def _chances(gates: Gates, faces: Array, data: HybridData) -> Array:
-    """Half the flips go to inputs that are open or that a corner uses, the rest to any."""
-    is_likely = gates.by_input(jnp.ones(()), faces > 0, data)
-    weights = (jnp.arange(len(faces)) < data.inputs) / data.inputs
-    weights += is_likely / jnp.maximum(is_likely.sum(), 1)
+    """Most flips go to inputs that are open, or closed but used by corners."""
+    weights = gates.by_input(jnp.ones(()), 1 / data.inputs + jnp.minimum(faces, 4), data)
     return weights / weights.sum()
 
 

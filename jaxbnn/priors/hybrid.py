@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbnn.atoms.ramps import Quantiles
-from jaxbnn.checks import whole_number
+from jaxbnn.checks import number_between, whole_number
 from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.model import HybridModel
 from jaxbnn.network import Network
@@ -36,15 +36,16 @@ class Hybrid(Prior):
         number of rows.
     most_inputs
         The most gates open at once: by default all, up to 63.
-    varying_noise
-        Whether a learned noise may depend on x. It then does only as far as the data call for it.
+    noise_variation
+        A learned noise depends on x as far as the data call for it, by at most this factor up or
+        down. 1 keeps it constant. The default is 7 up to 10,000 rows, and falls to 1.6 by 40,000.
     """
 
     width: int | None = None
     depth: int = 3
     corners: int | None = None
     most_inputs: int | None = None
-    varying_noise: bool = True
+    noise_variation: float | None = None
 
     name = "hybrid"
 
@@ -53,9 +54,10 @@ class Hybrid(Prior):
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None or name == "depth":
                 object.__setattr__(self, name, whole_number(name, value, low, high))
-        if not isinstance(self.varying_noise, bool | np.bool_):
-            raise ValueError(f"varying_noise must be True or False, got {self.varying_noise!r}.")
-        object.__setattr__(self, "varying_noise", bool(self.varying_noise))
+        if (variation := self.noise_variation) is not None:
+            if variation != 1:
+                number_between("noise_variation, unless 1,", variation, 1, 1000)
+            object.__setattr__(self, "noise_variation", float(variation))
 
     def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, None]:
         super().complete(rows, inputs, network)
@@ -66,12 +68,15 @@ class Hybrid(Prior):
             corners=SLOT_MULTIPLE * math.ceil(corners / SLOT_MULTIPLE),
             # With the constant unit, a multiple of eight suits vector units.
             most_inputs=self.most_inputs or min(MOST_PORTS, inputs | 7),
+            # With more rows than weights, the network would give up on rows that it calls noisy.
+            noise_variation=self.noise_variation or round(max(1.6, 7 ** min(1, 1e4 / rows)), 1),
         ), None
 
     def model(self, learns_noise: bool) -> HybridModel:
-        assert self.most_inputs and self.width and self.corners, "Complete the prior first."
-        dense = Dense(self.most_inputs, self.depth, self.width)
-        return HybridModel(dense, self.corners, learns_noise, learns_noise and self.varying_noise)
+        assert self.most_inputs and self.width and self.corners and self.noise_variation
+        largest_tilt = math.log(self.noise_variation) * learns_noise
+        dense = Dense(self.most_inputs, self.depth, self.width, largest_tilt)
+        return HybridModel(dense, self.corners, learns_noise)
 
     def sample(self, rng_key: Array, network: Network) -> Array:
         """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""

@@ -25,8 +25,8 @@ from jaxbnn.samplers.base import Sampler
 
 # Shares of warm-up. Until the dense part has found the signal, its scales would collapse, its
 # gates would close and its noise would explain everything away.
-SCALES_FROM, TILT_FROM, GATES_FROM = 0.15, 0.2, 0.3
-FIRST_OUTPUT_SCALES = 0.1, 0.03
+SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, KN.get("tf", 0.7)
+FIRST_OUTPUT_SCALES = 0.1, KN.get("t0", 0.01)
 RECOVERY, RETREAT, ROUT = 1.02, 0.9, 0.6  # Factors on the step after a sound, hot or lost round.
 
 
@@ -131,7 +131,7 @@ class HybridProgram(Program):
         faces = Faces(marks.astype(int), marks, marks, marks.astype(int))
         empty = Corners(faces, faces.side[:, 0], marks[:, 0], zero)
         position = Position(theta, opened, log_output_scales, empty, zero, zeros, zeros, zeros)
-        dynamics = dense_round.Dynamics.at_rest(dense, normals)
+        dynamics = dense_round.Dynamics.first(dense, normals)
         dynamics = dynamics._replace(caution=dynamics.caution * self.sampler.step_scale)
         record = Record(self._parameters(position, data), zero + 1, zero + jnp.inf, {})
         return Chain(position, dynamics, zero, zero), record
@@ -154,6 +154,10 @@ class HybridProgram(Program):
         scaled = hyperparameters.draw_scales(for_scales, model, position, relative, data)
         early = position._replace(log_noise=scaled.log_noise)
         position = select(progress < SCALES_FROM, early, scaled)
+        # Weights that are held at zero would drag their scale to its floor.
+        is_held = np.array([False, True]) & (progress < TILT_FROM + 0.1)
+        log_scales = jnp.where(is_held, early.log_output_scales, position.log_output_scales)
+        position = position._replace(log_output_scales=log_scales)
         rated, tastes = hyperparameters.draw_rates(for_rates, position.corners, position.gates, data)
         position = position._replace(gates=rated)
 
@@ -206,20 +210,19 @@ class HybridProgram(Program):
             batch_size=self.batch_size,
             learning_rate=jnp.where(chain.sweeps == 0, 1, jnp.maximum(0.5 / (1 + since / 8), 0.02)),
         )
-        new, flips = gates.step(
-            for_gates, model, old._replace(theta=theta), data, progress >= GATES_FROM
-        )
+        phase = gates.Phase(progress >= TRIAL_FROM, progress >= FLIPS_FROM)
+        new, flips = gates.step(for_gates, model, old._replace(theta=theta), data, phase)
         noise = model.noise(old.log_noise, data)
         before, after = (
             log_likelihood(each.residuals(data), each.tilts, noise, data.is_real)
             for each in (old, new)
         )
         is_sound = after > before - 50 - 5 * jnp.sqrt(data.rows) - 0.1 * data.rows
-        is_sound &= info.temperature < 4
-        is_hot = info.temperature > 1.03 + 4.5 * math.sqrt(2 / model.dense.size)
+        is_sound &= info.temperature < 4 + 6 * info.temperature_error
+        is_hot = info.temperature > 1.03 + 4.5 * info.temperature_error
         caution = dynamics.caution * jnp.where(is_sound, jnp.where(is_hot, RETREAT, RECOVERY), ROUT)
         dynamics = dynamics._replace(
-            momentum=jnp.where(is_sound, dynamics.momentum, 0),
+            momentum=jnp.where(is_sound, dynamics.momentum, -chain.dynamics.momentum),
             caution=jnp.minimum(caution, self.sampler.step_scale).astype(jnp.float32),
         )
         statistics = {

@@ -30,15 +30,16 @@ class Dynamics(NamedTuple):
     caution: Array  # Shortens the step after a round that ran hot.
 
     @classmethod
-    def at_rest(cls, dense: Dense, direction: Array) -> Self:
-        zeros = jnp.zeros_like(direction)
+    def first(cls, dense: Dense, normals: Array) -> Self:
+        zeros = jnp.zeros_like(normals)
         overlaps = [jnp.zeros((fan_in, fan_in), zeros.dtype) for _, fan_in in dense.shapes]
-        return cls(zeros, Curvature(zeros, overlaps), direction, zeros[0], zeros[0] + 1)
+        return cls(normals[::-1], Curvature(zeros, overlaps), normals, zeros[0], zeros[0] + 1)
 
 
 class Info(NamedTuple):
     step_size: Array
     temperature: Array
+    temperature_error: Array  # Its standard deviation in a sound chain.
 
 
 def step(
@@ -61,8 +62,11 @@ def step(
     steps = -(-gradients // sghmc.GRADIENTS_A_STEP)
     keys = jax.random.split(rng_key, steps + 1)
     stratum = rows // batch_size
-    offsets = jax.random.bits(keys[0], (steps, sghmc.GRADIENTS_A_STEP, batch_size), jnp.uint32)
-    batches = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + offsets % stratum
+    spare = -(-MEASURED_ROWS // batch_size)
+    shape = spare + steps * sghmc.GRADIENTS_A_STEP, batch_size
+    offsets = jax.random.bits(keys[0], shape, jnp.uint32) % stratum
+    drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + offsets
+    measured, batches = drawn[:spare], drawn[spare:].reshape(steps, -1, batch_size)
 
     def take(chosen: Array) -> tuple[Array, Array, Array]:
         batch = (table if stratum == 1 else table.at[chosen].get(mode="promise_in_bounds")).T
@@ -73,7 +77,6 @@ def step(
         values, tilts = dense.apply(theta, inputs)
         return log_likelihood(targets - values, tilts, noise, weights)
 
-    measured = batches.reshape(-1, batch_size)[-max(1, MEASURED_ROWS // batch_size) :]
     inputs, targets, weights = take(measured.ravel())
     sensitivity = Sensitivity.of(dense, position.theta, inputs, targets, noise, weights)
 
@@ -102,10 +105,18 @@ def step(
     target = langevin.Target(jax.grad(log_likelihood_of), lambda theta: -precision * theta)
     friction = jnp.float32(FRICTION)
     tuned = langevin.Parameters(step_size, scale, gradient_noise, mixing, friction)
+
+    # The target changes between rounds. That is harmless only halfway through a drift, where
+    # position and momentum are independent: after a kick it would heat the stiff directions.
+    def half_drift(momentum: Array) -> Array:
+        return 0.5 * step_size * scale * mixing.forward(momentum)
+
     (theta, momentum), _ = jax.lax.scan(
         lambda state, item: (sghmc.step(item[0], state, item[1], target, tuned), None),
-        langevin.State(position.theta, dynamics.momentum),
+        langevin.State(position.theta - half_drift(dynamics.momentum), dynamics.momentum),
         (keys[1:], batches),
     )
     moved = Dynamics(momentum, curvature, direction, largest, dynamics.caution)
-    return theta, moved, Info(step_size, 1 + jnp.sum(momentum**2 - 1) / is_moving.sum())
+    temperature = jnp.mean(momentum**2, where=is_moving)
+    info = Info(step_size, temperature, jnp.sqrt(2 / is_moving.sum()))
+    return theta + half_drift(momentum), moved, info

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbnn.hybrid.dense import LARGEST_TILT, Dense
+from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.model import KN
 from jaxbnn.kernels.langevin import Mixing
 from jaxbnn.network import matmul
@@ -38,7 +38,8 @@ class Sensitivity(NamedTuple):
         sharpness = jnp.exp(-tilts) / noise
         # Alternating signs cancel the products of the two outputs' scores.
         signs = 1 - 2 * (jnp.arange(len(targets)) % 2)
-        for_tilt = jnp.hypot(1, (targets - values) * sharpness) * (1 - (tilts / LARGEST_TILT) ** 2)
+        steepness = 1 - (tilts / dense.largest_tilt) ** 2 if dense.largest_tilt else 0
+        for_tilt = steepness * jnp.hypot(1, (targets - values) * sharpness)
         slopes = [jnp.stack([sharpness, signs * for_tilt]) * jnp.sqrt(weights)]
         for layer, source in zip(layers[:0:-1], sources[:0:-1], strict=True):
             is_open = (source > 0) & ~dense.is_constant[:, None]
