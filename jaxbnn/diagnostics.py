@@ -181,7 +181,7 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
     if means.get("ports_full", 0) > 0.01:
         warnings.append(
             f"As many gates were open as the prior allows in {means['ports_full']:.0%} of the "
-            "draws, so inputs may be missing. Use prior=Hybrid(most_inputs=...) with a larger number."
+            "draws, so inputs may be missing. Raise most_inputs in jaxbnn.priors.Hybrid."
         )
     if means.get("undone_rounds", 0) > 0.05:
         warnings.append(

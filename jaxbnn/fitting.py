@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxbnn import checks, diagnostics, health
+from jaxbnn import auto, checks, diagnostics, health
 from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine.loop import Run, run_chains
 from jaxbnn.model import Data
@@ -48,7 +48,8 @@ def fit(
         keeps its column names, and may hold text, categories, booleans, dates and gaps; a
         `DataWarning` says what was done about anything unusual.
     prior, sampler
-        A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`.
+        A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`. The prior "auto" is
+        `Hybrid()`, or `Atoms()` for one input with an even noise.
     network
         A `Network` or a `CustomNetwork`. By default it follows from the prior and the data.
     noise
@@ -58,7 +59,7 @@ def fit(
     chains, draws
         Independently started chains, and draws kept from each.
     warmup
-        Steps of the sampler spent tuning before the first draw.
+        Steps of the sampler, or the hybrid's sweeps, spent tuning before the first draw.
     batch_size
         Rows in each minibatch of a stochastic-gradient sampler.
     seed
@@ -88,6 +89,7 @@ def fit(
         draws=draws,
         warmup=warmup,
         batch_size=batch_size,
+        noise_varies=auto.noise_varies(inputs, targets),
     )
     scaling = (
         Scaling.standardising(inputs, targets, settings.noise)

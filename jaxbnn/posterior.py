@@ -37,7 +37,8 @@ class Posterior:
     Attributes
     ----------
     noise
-        (chains, draws) standard deviations of the noise.
+        (chains, draws) standard deviations of the noise: if it depends on x, their root mean
+        square over the training rows.
     settings
         The fit's options, with defaults filled in.
     encoding
@@ -89,7 +90,7 @@ class Posterior:
 
     def predict(self, x: ArrayLike) -> NDArray:
         """(rows,) posterior mean of f."""
-        chunks = self._chunks(self._inputs(x))
+        chunks = self._chunks(self._inputs(x), with_noise=False)
         return np.concatenate([values.mean(axis=0) for _, values, _ in chunks])
 
     def interval(
@@ -98,7 +99,7 @@ class Posterior:
         """(low, high) of the central credible interval for f, or for a new observation y."""
         tail = (1 - checks.number_between("level", level, 0, 1)) / 2
         adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
-        chunks = self._chunks(self._inputs(x))
+        chunks = self._chunks(self._inputs(x), adds_noise)
         bounds = [
             [_mixture_quantile(values, noise, share) for share in (tail, 1 - tail)]
             if adds_noise
@@ -114,15 +115,16 @@ class Posterior:
         targets = read_targets(y, len(inputs))
         totals = [
             special.logsumexp(stats.norm.logpdf(targets[rows], values, noise), axis=0)
-            for rows, values, noise in self._chunks(inputs)
+            for rows, values, noise in self._chunks(inputs, with_noise=True)
         ]
         return np.concatenate(totals) - math.log(self.noise.size)
 
     def inclusion(self) -> NDArray:
         """(d,) share of the draws that use each of `columns`, through any of its inputs.
 
-        An atom uses the inputs that it has a slope on. A network given by its weights uses those
-        whose effect on f exceeds a quarter of the noise and a twentieth of f's own spread.
+        A hybrid uses the inputs whose gates are open, and an atom those that it has a slope on. A
+        network given by its weights uses those whose effect on f exceeds a quarter of the noise
+        and a twentieth of f's own spread.
         """
         shares, sources = np.zeros(len(self.columns)), self.encoding.sources
         uses = self._uses_inputs & (self._scaling.x_factor != 0)  # A constant input is ignored.
@@ -205,13 +207,14 @@ class Posterior:
             return self._scaling.y_scale * self._draws.evaluate_noise(self._scaling.inputs(inputs))
         return np.broadcast_to(self.noise[..., None], (*self.noise.shape, len(inputs)))
 
-    def _chunks(self, inputs: NDArray) -> Iterator[tuple[slice, NDArray, NDArray]]:
+    def _chunks(self, inputs: NDArray, with_noise: bool) -> Iterator[tuple[slice, NDArray, Any]]:
         """(rows, f, noise) in all draws, a few rows at a time; one empty chunk for no rows."""
         length = max(256, VALUES_AT_ONCE // self.noise.size // 256 * 256)
         for first in range(0, max(len(inputs), 1), length):
             rows = slice(first, first + length)
             values = self._evaluate(self._draws, inputs[rows])
-            yield rows, np.concatenate(values), np.concatenate(self._evaluate_noise(inputs[rows]))
+            noise = np.concatenate(self._evaluate_noise(inputs[rows])) if with_noise else None
+            yield rows, np.concatenate(values), noise
 
 
 def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> Posterior:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from jaxbnn import checks, priors, samplers
+from jaxbnn import auto, checks, priors, samplers
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.atoms.model import AtomModel
 from jaxbnn.custom_network import AnyNetwork, CustomNetwork, check_apply, describe_network
@@ -84,6 +84,7 @@ def resolve_settings(
     draws: int = 200,
     warmup: int | None = None,
     batch_size: int | None = None,
+    noise_varies: bool = False,
 ) -> Settings:
     _check_network(network, inputs)
     if isinstance(network, CustomNetwork):
@@ -91,11 +92,16 @@ def resolve_settings(
         sampler = _resolve_sampler(sampler, prior)
     elif isinstance(prior, priors.Prior):
         sampler = _resolve_sampler(sampler, prior)
+    elif auto.is_auto(prior):
+        kind = None if auto.is_auto(sampler) else _sampler_kind(sampler)
+        needs_hybrid = batch_size is not None or (noise_varies and noise is None)
+        prior = priors.BY_NAME[auto.prior_name(inputs, kind, network is not None, needs_hybrid)]()
+        sampler = _resolve_sampler(sampler, prior)
     else:
-        name, prior = prior, checks.look_up("prior", prior, priors.BY_NAME)()
+        prior = checks.look_up("prior", prior, priors.BY_NAME)()
         sampler = _resolve_sampler(sampler, prior)
         is_deep = network is None or network.depth >= 2
-        if inputs == 1 and is_deep and sampler.moves_masks and name.strip().lower() != "auto":
+        if inputs == 1 and is_deep and sampler.moves_masks:
             prior = prior.for_jumps(rows, network or practical.sparse_network(rows, inputs))
     if not isinstance(network, CustomNetwork):
         prior, network = prior.complete(rows, inputs, network)
@@ -133,6 +139,12 @@ def _prior_for_custom_network(prior: str | priors.Prior) -> ContinuousPrior:
             f"With a CustomNetwork raise spike_scale to {1.05 * narrowest:.2g} or more."
         )
     return prior
+
+
+def _sampler_kind(sampler: str | samplers.Sampler) -> type[samplers.Sampler]:
+    if isinstance(sampler, samplers.Sampler):
+        return type(sampler)
+    return checks.look_up("sampler", sampler, {"auto": samplers.SGHMC} | samplers.BY_NAME)
 
 
 def _resolve_sampler(sampler: str | samplers.Sampler, prior: priors.Prior) -> samplers.Sampler:

@@ -105,7 +105,7 @@ def test_the_papers_priors_get_the_same_network_start_and_budget(rows):
 @pytest.mark.parametrize(
     ("inputs", "options"),
     [
-        (1, {"prior": "auto"}),
+        (1, {"prior": "auto", "sampler": "sghmc"}),
         (1, {"prior": Mixture()}),
         (2, {"prior": "mixture"}),
         (1, {"prior": "mixture", "network": Network(1, 1, 8)}),
@@ -131,7 +131,8 @@ def test_float64_draws_are_evaluated_in_float64():
 
 
 def test_a_sweep_keeps_the_dense_default_apart_from_the_sparse_mixture():
-    cells = list_cells(replace(QUICK, functions=["blocks"], priors=["auto", "Mixture"]))
+    plan = replace(QUICK, functions=["blocks"], priors=["auto", "Mixture"], samplers=["sghmc"])
+    cells = list_cells(plan)
     assert {cell.method for cell in cells} == {("auto", "sghmc"), ("mixture", "sghmc")}
 
 

@@ -27,7 +27,10 @@ def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Callable:
         return program.start(key, data) if origin is None else program.start_from(key, origin, data)
 
     sharded = _over_chains(start, (CHAINS, CHAINS, SHARED), mesh, vectorise)
-    return jax.jit(lambda keys, data, origins=None: sharded(keys, origins, data))
+    return jax.jit(
+        lambda keys, data, origins=None: sharded(keys, origins, data),
+        compiler_options=program.compiler_options,
+    )
 
 
 @lru_cache(maxsize=96)
@@ -51,7 +54,8 @@ def compile_chunk(program: Program, step: Callable, mesh: Mesh, vectorise: bool)
         )
         return jax.lax.fori_loop(0, count, advance, (state, slots))
 
-    return _over_chains(chunk, (CHAINS, CHAINS, SHARED, SHARED, SHARED), mesh, vectorise)
+    sharded = _over_chains(chunk, (CHAINS, CHAINS, SHARED, SHARED, SHARED), mesh, vectorise)
+    return jax.jit(sharded, compiler_options=program.compiler_options)
 
 
 def _over_chains(function: Callable, specs: tuple[P, ...], mesh: Mesh, vectorise: bool) -> Callable:
@@ -67,6 +71,4 @@ def _over_chains(function: Callable, specs: tuple[P, ...], mesh: Mesh, vectorise
         return jax.lax.map(one_chain, arguments[:mapped])
 
     # Chains never communicate; checking would make constant loop carries need casts.
-    return jax.jit(
-        jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=CHAINS, check_vma=False)
-    )
+    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=CHAINS, check_vma=False)

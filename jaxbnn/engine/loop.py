@@ -44,7 +44,7 @@ def run_chains(
     mesh = chain_mesh(chains)
     layout = mesh, should_vectorise(mesh)
     stages = program.stages(warmup, draws)
-    kept = []
+    kept: list[Record] = []
     with (
         jax.enable_x64(program.needs_float64 or jax.enable_x64.value),
         # Every core already runs a chain, and LAPACK's threads would spin waiting for one.
@@ -114,7 +114,7 @@ def _to_host(records: Record, index: Any) -> Record:
 
 
 def _thinned(chunks: list[Record], draws: int) -> Record:
-    """`draws` evenly spaced records. If the run was lengthened, its first part counts as warm-up."""
+    """`draws` evenly spaced records. The first quarter of a lengthened run counts as warm-up."""
     records = jax.tree.map(_join_chunks, *chunks)
     made = records.noise.shape[1]
     chosen = np.linspace(made - 1, min(made // 4, made - draws), draws).round().astype(int)[::-1]

@@ -39,6 +39,10 @@ class Program(ABC):
     def needs_float64(self) -> bool:
         return False
 
+    @property
+    def compiler_options(self) -> dict[str, Any] | None:
+        return None
+
     def prepare(self, data: Data) -> Any:
         """The data in the form that the chains take, made once for all of them."""
         return data

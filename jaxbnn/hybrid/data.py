@@ -5,12 +5,11 @@ from typing import NamedTuple, Self
 import jax
 import numpy as np
 from jax import Array
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from jaxbnn.atoms.ramps import Quantiles
 from jaxbnn.diagnostics import diagnosed_rows
-from jaxbnn.model import Data
 
 SCREENED = 12  # Gates open at the start, if there are more inputs than ports.
 SCREENING_BINS = 8
@@ -29,23 +28,24 @@ class HybridData(NamedTuple):
     diagnosed: Array
 
     @classmethod
-    def of(cls, data: Data, ports: int, row_multiple: int) -> Self:
-        x, y = np.asarray(data.x, np.float32), np.asarray(data.y, np.float64)
+    def of(
+        cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, ports: int, row_multiple: int
+    ) -> Self:
+        x, y = np.asarray(x, np.float32), np.asarray(y, np.float64)
         (rows, inputs), padding = x.shape, -len(y) % row_multiple
         opened = np.arange(inputs) if inputs <= ports else _screen(x, y, min(SCREENED, ports))
         x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
-        return jax.device_put(
-            cls(
-                np.pad(x.T, ((0, 0), (0, padding))),
-                np.pad(y, (0, padding)),
-                np.pad(np.ones(rows), (0, padding)),
-                np.asarray(inputs),
-                Quantiles.of(x, padding),
-                np.asarray(data.noise_scale, np.float64),
-                np.pad(opened, (0, ports - len(opened)), constant_values=-1),
-                diagnosed_rows(rows),
-            )  # type: ignore[arg-type]
+        parts = (
+            np.pad(x.T, ((0, 0), (0, padding))),
+            np.pad(y, (0, padding)),
+            np.pad(np.ones(rows), (0, padding)),
+            np.asarray(inputs),
+            Quantiles.of(x, padding),
+            np.asarray(noise_scale, np.float64),
+            np.pad(opened, (0, ports - len(opened)), constant_values=-1),
+            diagnosed_rows(rows),
         )
+        return cls(*jax.device_put(parts))
 
     @property
     def rows(self) -> Array:
@@ -54,7 +54,9 @@ class HybridData(NamedTuple):
 
 def _screen(x: NDArray, y: NDArray, count: int) -> NDArray:
     """Choose columns one by one, each for what the means over its bins explain of the rest of y."""
-    bins = [(SCREENING_BINS * (stats.rankdata(column) - 1) / len(y)).astype(np.uint8) for column in x.T]
+    bins = [
+        (SCREENING_BINS * (stats.rankdata(column) - 1) / len(y)).astype(np.uint8) for column in x.T
+    ]
     sizes = np.maximum([np.bincount(own, minlength=SCREENING_BINS) for own in bins], 1)
     residuals, chosen = y - y.mean(), np.zeros(0, int)
     for _ in range(count):

@@ -11,7 +11,6 @@ from jax import Array
 from jaxbnn.network import matmul
 
 
-
 @dataclass(frozen=True)
 class Dense:
     """The last unit of each layer, the input layer too, is a constant 1 that carries the biases.

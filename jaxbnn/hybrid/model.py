@@ -12,17 +12,17 @@ from jaxbnn import likelihood
 from jaxbnn.hybrid.corners import Corners
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.dense import Dense
-import os, json
-KN = json.loads(os.environ.get("KN", "{}"))
 
-ONE_MORE_GATE = 0.5  # The prior probability of m + 1 open gates over that of m.
+# The prior probability of m + 1 open gates over that of m. One is always open: with none, corners
+# would choose among the closed inputs freely.
+ONE_MORE_GATE = 0.5
 
 # The dense part. Each learned scale is log-uniform over its range.
-PORT_SCALES = 0.002, KN.get("tmax", 4.0)
+PORT_SCALES = 0.002, 4.0
 OUTPUT_SCALES = 0.001, 1.0
 FIRST_BIAS, HIDDEN_BIAS, OUTPUT_BIAS = 1.0, 0.3, 1.0
 HIDDEN_GAIN = 2.0  # A hidden weight's variance, times the width.
-SLAB_PROBABILITY, SPIKE_OVER_SLAB = KN.get("slab", 0.3), KN.get("spike", 0.15)
+SLAB_PROBABILITY, SPIKE_OVER_SLAB = 0.3, 0.15
 SLAB = (SLAB_PROBABILITY + (1 - SLAB_PROBABILITY) * SPIKE_OVER_SLAB**2) ** -0.5  # Variance 1.
 
 # The corners.
@@ -96,7 +96,9 @@ class HybridModel:
             return likelihood.noise_from_log(log_noise, data.noise_scale)
         return data.noise_scale
 
-    def weight_scales(self, gates: Gates, log_output_scales: Array, relative: Array) -> Array:
+    def weight_scales(
+        self, gates: Gates, log_output_scales: Array, relative: Array | float
+    ) -> Array:
         """Each dense weight's prior standard deviation, or 0 if it is idle.
 
         `relative` says whether the weight lies in the spike or the slab, as a factor.
@@ -104,8 +106,12 @@ class HybridModel:
         dense = self.dense
         first = jnp.append(gates.is_used * jnp.exp(gates.log_scales), FIRST_BIAS)
         hidden = np.where(dense.is_constant, HIDDEN_BIAS, math.sqrt(HIDDEN_GAIN / dense.width))
-        last = jnp.where(dense.is_constant, np.c_[[OUTPUT_BIAS, 0]], jnp.exp(log_output_scales)[:, None])
-        layers = [~dense.is_constant[:, None] * row for row in (first, *[hidden] * (dense.depth - 1))]
+        last = jnp.where(
+            dense.is_constant, np.c_[[OUTPUT_BIAS, 0]], jnp.exp(log_output_scales)[:, None]
+        )
+        layers = [
+            ~dense.is_constant[:, None] * row for row in (first, *[hidden] * (dense.depth - 1))
+        ]
         scales = dense.flatten([*layers, last * np.c_[[1, dense.largest_tilt > 0]]])
         return (scales * relative).astype(jnp.float32)
 

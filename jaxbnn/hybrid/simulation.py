@@ -1,5 +1,7 @@
 """Independent draws from the hybrid prior."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from numpy.typing import NDArray
@@ -19,38 +21,41 @@ def simulate(
     dense, columns = model.dense, len(quantiles.values)
     slots, faces = (count, model.slots), (count, model.slots, corners.FACES)
 
-    def log_uniform(limits: tuple[float, float], size: int) -> NDArray:
-        return rng.uniform(*np.log(limits), (count, size))
+    def log_uniform(limits: tuple[float, float], size: int) -> Any:
+        return rng.uniform(np.log(limits[0]), np.log(limits[1]), (count, size))
 
-    def choose(weights: NDArray, shape: tuple[int, ...]) -> NDArray:
+    def choose(weights: NDArray, shape: tuple[int, ...]) -> Any:
         running = np.cumsum(weights / weights.sum(axis=1, keepdims=True), axis=1)[:, None, :-1]
         uniforms = rng.uniform(size=shape).reshape(count, -1, 1)
         return np.sum(running < uniforms, axis=-1).reshape(shape)
 
-    def of_learned_kind(kinds: int, shape: tuple[int, ...]) -> NDArray:
+    def of_learned_kind(kinds: int, shape: tuple[int, ...]) -> Any:
         return choose(rng.dirichlet(np.ones(kinds), count), shape)
 
-    sizes = np.arange(min(columns, dense.ports) + 1)
-    opened = choose(np.tile(prior.ONE_MORE_GATE**sizes, (count, 1)), (count, 1))
+    sizes = np.arange(min(columns, dense.ports))
+    opened = 1 + choose(np.tile(prior.ONE_MORE_GATE**sizes, (count, 1)), (count, 1))
     order = rng.uniform(size=(count, columns)).argsort(axis=1)
     places = np.arange(dense.ports)
-    ports = np.where(places < opened, order[:, places % columns], -1)
+    ports: Any = np.where(places < opened, order[:, places % columns], -1)
     is_open = order.argsort(axis=1) < opened
     rates = np.where(is_open, rng.exponential(size=is_open.shape), prior.CLOSED_RATE / columns)
 
     in_slab = rng.uniform(size=(count, dense.size)) < prior.SLAB_PROBABILITY
-    relative = np.where(model.is_bias, 1, prior.SLAB * np.where(in_slab, 1, prior.SPIKE_OVER_SLAB))
-    gates = Gates(ports, log_uniform(prior.PORT_SCALES, dense.ports), ports)  # type: ignore[arg-type]
+    relative: Any = np.where(
+        model.is_bias, 1, prior.SLAB * np.where(in_slab, 1, prior.SPIKE_OVER_SLAB)
+    )
+    gates = Gates(ports, log_uniform(prior.PORT_SCALES, dense.ports), ports)
     scales = jax.vmap(model.weight_scales)(gates, log_uniform(prior.OUTPUT_SCALES, 2), relative)
     theta = np.float32(scales * rng.normal(size=scales.shape))
 
     is_filled = of_learned_kind(2, slots)
     weights = rng.normal(0, prior.WEIGHT_SCALES[of_learned_kind(len(prior.WEIGHT_SCALES), slots)])
     is_there = np.arange(corners.FACES) <= of_learned_kind(corners.FACES, slots)[..., None]
+    centres: Any = rng.uniform(size=faces)
     marks = corners.Faces(
-        choose(rates, faces),  # type: ignore[arg-type]
-        rng.uniform(size=faces),  # type: ignore[arg-type]
-        (of_learned_kind(prior.WIDTH_BANDS, faces) + rng.uniform(size=faces)) / prior.WIDTH_BANDS,  # type: ignore[arg-type]
+        choose(rates, faces),
+        centres,
+        (of_learned_kind(prior.WIDTH_BANDS, faces) + rng.uniform(size=faces)) / prior.WIDTH_BANDS,
         rng.choice([-1, 1], faces) * is_there * is_filled[..., None],
     )
     parameters = (

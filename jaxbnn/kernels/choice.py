@@ -1,6 +1,6 @@
 """Random draws made from uniform numbers that were drawn in bulk.
 
-Each use of `jax.random` adds to the compile time of a fit: its gamma sampler alone adds two seconds.
+Each use of `jax.random` adds to a fit's compile time: its gamma sampler alone adds two seconds.
 """
 
 from collections.abc import Callable
@@ -18,7 +18,7 @@ def normal(for_radius: Array, for_angle: Array) -> Array:
 
 
 def gamma(uniforms: Array, shapes: Array) -> Array:
-    """Marsaglia and Tsang's method, for shapes of at least 1. `uniforms` is (3, GAMMA_TRIES, all)."""
+    """Marsaglia and Tsang's method, for shapes from 1. `uniforms` is (3, GAMMA_TRIES, all)."""
     normals, centre = normal(uniforms[0], uniforms[1]), shapes - 1 / 3
     cubes = (1 + normals / jnp.sqrt(9 * centre)) ** 3
     is_accepted = jnp.log(uniforms[2]) < 0.5 * normals**2 + centre * (1 - cubes + jnp.log(cubes))

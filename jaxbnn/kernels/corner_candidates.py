@@ -17,11 +17,11 @@ from scipy import special
 
 from jaxbnn.hybrid.corners import FACES, Corners, Faces
 from jaxbnn.hybrid.data import HybridData
-from jaxbnn.hybrid.model import KN, WIDTH_BANDS, Tastes
+from jaxbnn.hybrid.model import WIDTH_BANDS, Tastes
 
-CANDIDATES = KN.get("C", 4)
+CANDIDATES = 4
 KEPT = FACES - 1  # The faces that stay as they are. The candidates follow them.
-WANDERING = KN.get("J", 0.6)  # The chance that a face which is there wanders.
+WANDERING = 0.6  # The chance that a face which is there wanders.
 UNIFORM_INPUTS = 0.3  # The share of fresh faces that ignore the gates.
 LONGEST_SHIFT, SHORTEST_SHIFT_IN_GAPS = 0.6, 8
 STRETCHES = 0.01, 0.5

@@ -3,10 +3,11 @@
 One matrix product gives the inner products of all of a block's candidates. Each slot then chooses
 its candidate and its scale with its own weight integrated out, and those of the constant and the
 block's earlier slots too. That is a Cholesky factorisation that picks its pivots as it goes, and
-the factor then draws all these weights together. Nearly equal candidates call for float64.
+the factor then draws all these weights together.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +17,17 @@ from jax import Array
 from jaxbnn.hybrid import corners as geometry
 from jaxbnn.hybrid.corners import Corners, Faces, Placed
 from jaxbnn.hybrid.data import HybridData
-from jaxbnn.hybrid.model import CONSTANT_SCALE, KN, WEIGHT_SCALES, Tastes
+from jaxbnn.hybrid.model import CONSTANT_SCALE, WEIGHT_SCALES, Tastes
 from jaxbnn.kernels import corner_candidates
 from jaxbnn.kernels.choice import choose, normal
 from jaxbnn.kernels.corner_candidates import CANDIDATES, KEPT, Candidates
 from jaxbnn.network import matmul
 
-BLOCK = KN.get("B", 4)
+BLOCK = 8
 DICE = corner_candidates.DICE + 5  # Uniform numbers a slot.
+# A float32 product errs in a log-likelihood by 1e-7 of weight² · rows / noise². It takes half the
+# time, so it serves large tables whose rows / noise² is below this.
+FLOAT32_INFORMATION, FLOAT32_ROWS = 1e6, 4096
 # The columns of a block's products: its candidates, then these.
 CONSTANT, RESIDUAL = BLOCK * CANDIDATES, BLOCK * CANDIDATES + 1
 
@@ -52,16 +56,26 @@ def step(
     candidates = corner_candidates.propose(uniforms[:, :-5], state.corners, shares, tastes, data)
     placed = geometry.place(candidates.faces, data.quantiles)
 
-    def block(carry: tuple[Array, Array], own: tuple) -> tuple:
-        return _block(*carry, *own, sharpness, tastes.bands, data.x)
-
     blocks = jax.tree.map(
         lambda leaf: leaf.reshape(-1, BLOCK, *leaf.shape[1:]),
         (placed, candidates._replace(faces=None), for_choice, normals),  # type: ignore[arg-type]
     )
-    (constant, residuals), results = jax.lax.scan(
-        block, (state.corners.constant, state.residuals), blocks
-    )
+
+    def visit_blocks(dtype: type) -> tuple:
+        rounded = sharpness.astype(dtype)
+        (constant, residuals), results = jax.lax.scan(
+            lambda carry, own: _block(*carry, *own, rounded, tastes.bands, data.x),  # type: ignore[call-arg]
+            (state.corners.constant, state.residuals.astype(dtype)),
+            blocks,
+        )
+        return constant, residuals.astype(float), results
+
+    if len(sharpness) > FLOAT32_ROWS:
+        is_blunt = sharpness @ sharpness < FLOAT32_INFORMATION
+        ways = partial(visit_blocks, jnp.float32), partial(visit_blocks, jnp.float64)
+        constant, residuals, results = jax.lax.cond(is_blunt, *ways)
+    else:
+        constant, residuals, results = visit_blocks(jnp.float64)
     chosen, band, weights = (result.reshape(-1, 1) for result in results)
     columns = jnp.where(np.arange(KEPT + 1) < KEPT, np.arange(KEPT + 1), KEPT + chosen)
     faces = Faces(*(jnp.take_along_axis(marks, columns, axis=1) for marks in candidates.faces))
@@ -83,14 +97,14 @@ def _block(
 ) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
     values = geometry.values(placed, x).reshape(CONSTANT, -1)
     features = jnp.vstack([values * sharpness, sharpness, residuals])
-    products = jnp.einsum("in,jn->ij", features, features, precision="highest")
+    products = jnp.einsum("in,jn->ij", features, features, precision="highest").astype(float)
 
     # The target is the residual plus the features whose weights are no longer held fixed.
     target = jnp.zeros(RESIDUAL + 1).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
     first_variance = 1 / (products[CONSTANT, CONSTANT] + CONSTANT_SCALE**-2)
     first = Pivot(jnp.asarray(CONSTANT), products[CONSTANT], first_variance)
 
-    def slot(carry: tuple[Array, Array], item: tuple) -> tuple:
+    def slot(carry: tuple[Array, Array], item: tuple) -> tuple[Any, Any]:
         (products, target), (start, own, uniform) = carry, item
         target = jax.lax.dynamic_update_slice(target, own.present_weights, (start,))
         rows = jax.lax.dynamic_slice_in_dim(products, start, CANDIDATES)
@@ -111,7 +125,7 @@ def _block(
     )
     pivots = jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, pivots)
     weights = _draw_weights(jnp.append(normals[0, 0], normals[:, 1]), pivots, target)
-    residuals = matmul(target.at[pivots.column].add(-weights), features)
+    residuals = matmul(target.at[pivots.column].add(-weights).astype(features.dtype), features)
     return (weights[0], residuals), (chosen, bands, weights[1:])
 
 

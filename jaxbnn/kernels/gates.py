@@ -13,7 +13,6 @@ from jaxbnn.hybrid.model import Gates, HybridModel, Position, log_likelihood
 from jaxbnn.kernels.choice import choose, normal
 from jaxbnn.kernels.mask import select
 
-
 NEGLIGIBLE_LOSS = 0.02  # Of log-likelihood a row: that of an effect a fifth of the noise.
 
 
@@ -61,7 +60,7 @@ def step(
     corners, targets = position.corners, data.y - position.corner_values
     faces = jnp.zeros(len(data.x)).at[corners.faces.input].add(corners.is_present)
 
-    def flip(carry: tuple[Position, Array], item: tuple[Array, Array]) -> tuple:
+    def flip(carry: tuple[Position, Array], item: tuple[Array, Array]) -> tuple[tuple, Array]:
         (old, old_value), (is_first, uniforms) = carry, item
         dice = Dice.of(uniforms)
         theta, gates, log_ratio = _propose(dice, model, old, faces, data)
@@ -71,7 +70,7 @@ def step(
         )
         value = log_likelihood(targets - values, tilts, noise, data.is_real)
         is_accepted = jnp.log(dice.accept) < value - old_value + log_ratio
-        closes = gates.is_used.sum() < old.gates.is_used.sum()
+        closes = (gates.is_used.sum() < old.gates.is_used.sum()) & gates.is_used.any()
         is_idle = closes & (value > old_value - NEGLIGIBLE_LOSS * data.rows)
         is_early = jnp.where(phase.is_trial, is_idle, is_accepted & ~closes)
         is_flipped = jnp.where(phase.is_exact, is_accepted, is_early) & ~is_first
@@ -94,10 +93,14 @@ def _propose(
     low, high = map(math.log, prior.PORT_SCALES)
     # Only weights too small to disturb the fit get in, so most proposals are of that kind.
     log_scale, rate = low + dice.scale**3 * (high - low), -jnp.log1p(-dice.rate)
-    scale_dice = jnp.where(closes, jnp.cbrt((old.log_scales[port] - low) / (high - low)), dice.scale)
+    scale_dice = jnp.where(
+        closes, jnp.cbrt((old.log_scales[port] - low) / (high - low)), dice.scale
+    )
     entries = jnp.where(closes, -1, column), log_scale, rate
     is_port = jnp.arange(len(old.ports)) == port
-    new = Gates(*(jnp.where(is_port, entry, part) for entry, part in zip(entries, old, strict=True)))
+    new = Gates(
+        *(jnp.where(is_port, entry, part) for entry, part in zip(entries, old, strict=True))
+    )
 
     factors = jnp.where(dice.indicators < prior.SLAB_PROBABILITY, 1, prior.SPIKE_OVER_SLAB)
     weights = prior.SLAB * jnp.exp(log_scale) * factors * normal(*dice.weights)
@@ -114,13 +117,11 @@ def _propose(
     log_ratio = jnp.where(closes, -log_opening, log_opening)
     log_ratio -= faces.sum() * jnp.log(new.total_rate(data) / old.total_rate(data))
     log_ratio += jnp.log(_chances(new, faces, data)[column] / chances[column])
-    has_room = closes | (opened < len(old.ports))
-    return model.dense.flatten([first, *rest]), new, jnp.where(has_room, log_ratio, -jnp.inf)
+    is_allowed = jnp.where(closes, opened > 1, opened < len(old.ports))
+    return model.dense.flatten([first, *rest]), new, jnp.where(is_allowed, log_ratio, -jnp.inf)
 
 
 def _chances(gates: Gates, faces: Array, data: HybridData) -> Array:
     """Most flips go to inputs that are open, or closed but used by corners."""
     weights = gates.by_input(jnp.ones(()), 1 / data.inputs + jnp.minimum(faces, 4), data)
     return weights / weights.sum()
-
-

@@ -35,7 +35,7 @@ def draw_scales(
     first, *_, last = dense.unflatten((position.theta / relative) ** 2)
     errors = position.residuals(data) ** 2 @ jnp.exp(-2 * position.tilts)
     squares = jnp.concatenate([first[:, :-1].sum(axis=0), last[:, :-1].sum(axis=1), errors[None]])
-    counts = jnp.append(jnp.full(dense.ports + 2, dense.width - 1), data.rows)
+    counts = jnp.append(jnp.full(dense.ports + 2, dense.width - 1), data.is_real.sum())
     ranges = [*[prior.PORT_SCALES] * dense.ports, *[prior.OUTPUT_SCALES] * 2]
     low, high = np.log(ranges).T[..., None]
 
@@ -49,7 +49,7 @@ def draw_scales(
     old = jnp.concatenate([gates.log_scales, position.log_output_scales, position.log_noise[None]])
     # The noise starts far too high, and a wider lattice now and then lets it fall quickly.
     widths = jnp.append(jnp.ones(dense.ports + 2), 8 ** (uniforms[2, -1] ** 2))
-    new = along_lattice(uniforms[:2], old, log_density, widths * SPACING / jnp.sqrt(counts))
+    new = along_lattice(uniforms[:2], old, log_density, widths * SPACING / jnp.sqrt(counts + 1))
     return position._replace(
         gates=gates._replace(log_scales=new[: dense.ports]),
         log_output_scales=new[dense.ports : -1],

@@ -12,6 +12,9 @@ from jaxbnn.priors.spike_slab import SpikeSlab
 __all__ = ["Adaptive", "Atoms", "Gaussian", "Hybrid", "Mixture", "Prior", "Relaxed", "SpikeSlab"]
 
 BY_NAME: dict[str, type[Prior]] = {
-    "auto": Mixture,
-    **{prior.name: prior for prior in (Gaussian, Mixture, Relaxed, SpikeSlab, Adaptive, Atoms, Hybrid)},
+    "auto": Hybrid,  # Usually: see `jaxbnn.auto`.
+    **{
+        prior.name: prior
+        for prior in (Gaussian, Mixture, Relaxed, SpikeSlab, Adaptive, Atoms, Hybrid)
+    },
 }

@@ -50,7 +50,12 @@ class Hybrid(Prior):
     name = "hybrid"
 
     def __post_init__(self) -> None:
-        limits = {"width": (2, 1024), "depth": (2, 16), "corners": (1, 8192), "most_inputs": (1, 1023)}
+        limits = {
+            "width": (2, 1024),
+            "depth": (2, 16),
+            "corners": (1, 8192),
+            "most_inputs": (1, 1023),
+        }
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None or name == "depth":
                 object.__setattr__(self, name, whole_number(name, value, low, high))
@@ -61,7 +66,7 @@ class Hybrid(Prior):
 
     def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, None]:
         super().complete(rows, inputs, network)
-        corners = self.corners or min(512, 4 * math.sqrt(128 * math.ceil(rows / 128)))
+        corners = self.corners or min(384, 4 * math.sqrt(128 * math.ceil(rows / 128)))
         return replace(
             self,
             width=self.width or (32 if rows <= 4096 else 64),
@@ -84,7 +89,7 @@ class Hybrid(Prior):
 
         rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
         grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
-        model = self.complete(*grid.shape, None)[0].model(learns_noise=False)
+        model = self.complete(len(grid), network.inputs, None)[0].model(learns_noise=False)
         draws = simulate(rng, model, Quantiles.of(grid), 1)
         if network.depth != self.depth or network.width < draws.network.width:
             raise ValueError(

@@ -14,7 +14,7 @@ from scipy import stats
 
 from jaxbnn.report.assessment import Assessment
 from jaxbnn.report.effects import Effect
-from jaxbnn.study.figures import COLORS, WIDTH_INCHES, _style, _to_svg
+from jaxbnn.study.figures import COLORS, WIDTH_INCHES, house_style, to_svg
 from jaxbnn.tables.columns import Date, Duration
 
 BLUE = COLORS[0]
@@ -22,7 +22,7 @@ BLUE = COLORS[0]
 
 def fit_figure(found: Assessment, target: str) -> str:
     """Observations and residuals against predictions."""
-    with _style():
+    with house_style():
         figure = _figure(3.4)
         left, right = figure.subplots(1, 2)
         alpha = float(np.clip(15 / math.sqrt(len(found.y)), 0.2, 0.8))
@@ -34,12 +34,12 @@ def fit_figure(found: Assessment, target: str) -> str:
         right.axhline(0, color="0.2", linewidth=0.8)
         left.set(title="Fit", ylabel=f"observed {_label(target)}")
         right.set(title="Residuals", ylabel="observed \N{MINUS SIGN} predicted")
-        return _to_svg(figure)
+        return to_svg(figure)
 
 
 def calibration_figure(found: Assessment) -> str:
     """Coverage at every level, and where observations fall in their predictive distributions."""
-    with _style():
+    with house_style():
         figure = _figure(3.2)
         left, right = figure.subplots(1, 2)
         levels, rows = np.linspace(0, 1, 101), len(found.y)
@@ -53,25 +53,25 @@ def calibration_figure(found: Assessment) -> str:
         right.set(title="Ranks", xlabel="predicted chance of a lower value", ylabel="rows")
         for axis in (left.xaxis, left.yaxis, right.xaxis):
             axis.set_major_formatter(PercentFormatter(1))
-        return _to_svg(figure)
+        return to_svg(figure)
 
 
 def inclusion_figure(inclusion: pd.Series) -> str:
-    with _style():
+    with house_style():
         figure = _figure(0.7 + 0.24 * len(inclusion), width=6.5)
         axes = figure.subplots()
         places = np.arange(len(inclusion))
         axes.bar_label(axes.barh(places, inclusion, color=BLUE, alpha=0.8), fmt="%.2f", padding=3)
         axes.set_yticks(places, [_label(name) for name in inclusion.index])
         axes.set(xlim=(0, 1.08), ylim=(len(places) - 0.4, -0.6), xlabel="share of draws")
-        return _to_svg(figure)
+        return to_svg(figure)
 
 
 def effect_figure(effects: Sequence[Effect], target: str) -> str:
     """One panel a column, on one scale so that their sizes can be compared."""
     columns = 2 if len(effects) == 4 else min(len(effects), 3)
     rows = math.ceil(len(effects) / columns)
-    with _style():
+    with house_style():
         figure = _figure(2.3 * rows + 0.3, WIDTH_INCHES if columns > 1 else 6.5)
         for index, effect in enumerate(effects):
             first = figure.axes[0] if index else None
@@ -82,19 +82,19 @@ def effect_figure(effects: Sequence[Effect], target: str) -> str:
             within = f", over one {effect.cycle}" if effect.cycle else ""
             axes.set_title(_label(effect.column.name, 32 - len(within)) + within)
         figure.supylabel(f"change in {_label(target)}", fontsize=9)
-        return _to_svg(figure)
+        return to_svg(figure)
 
 
 def trace_figure(traces: dict[str, NDArray]) -> str:
     """One panel for each (chains, draws) quantity."""
-    with _style():
+    with house_style():
         figure = _figure(2.3)
         for index, (title, values) in enumerate(traces.items()):
             axes = figure.add_subplot(1, len(traces), index + 1)
             axes.set_prop_cycle(color=COLORS)
             axes.plot(values.T, linewidth=0.6, alpha=0.85)
             axes.set(title=title, xlabel="draw")
-        return _to_svg(figure)
+        return to_svg(figure)
 
 
 def _draw_curve(axes: Axes, effect: Effect) -> None:

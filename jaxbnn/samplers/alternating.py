@@ -15,7 +15,7 @@ from jaxbnn.engine.program import Program, Record, Stage
 from jaxbnn.hybrid import corners as geometry
 from jaxbnn.hybrid.corners import FACES, Corners, Faces
 from jaxbnn.hybrid.data import HybridData
-from jaxbnn.hybrid.model import KN, Gates, HybridModel, Position, Tastes, log_likelihood
+from jaxbnn.hybrid.model import Gates, HybridModel, Position, Tastes, log_likelihood
 from jaxbnn.kernels import corners, gates, hyperparameters
 from jaxbnn.kernels.mask import select
 from jaxbnn.model import Data
@@ -25,8 +25,8 @@ from jaxbnn.samplers.base import Sampler
 
 # Shares of warm-up. Until the dense part has found the signal, its scales would collapse, its
 # gates would close and its noise would explain everything away.
-SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, KN.get("tf", 0.7)
-FIRST_OUTPUT_SCALES = 0.1, KN.get("t0", 0.01)
+SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
+FIRST_OUTPUT_SCALES = 0.1, 0.01
 RECOVERY, RETREAT, ROUT = 1.02, 0.9, 0.6  # Factors on the step after a sound, hot or lost round.
 
 
@@ -56,17 +56,18 @@ class Alternating(Sampler):
     prior_family = Hybrid
 
     def __post_init__(self) -> None:
-        for name in ("gradients", "passes", "flips", "most_rounds"):
-            if (value := getattr(self, name)) is not None or name == "most_rounds":
-                object.__setattr__(self, name, whole_number(name, value, 1))
+        work = "gradients", "passes", "flips"
+        for name in (*(name for name in work if getattr(self, name) is not None), "most_rounds"):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
         object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
 
     def for_shape(self, rows: int, inputs: int) -> Self:
         return replace(
             self,
-            gradients=self.gradients or (60 if rows <= 2048 else 200),
-            passes=self.passes or 1,
-            flips=self.flips or (2 if inputs <= 16 else 6),
+            gradients=self.gradients or 50 * int(np.clip(round(rows / 4000), 1, 12)),
+            # Below this range compiling takes most of a fit's time, and above it the passes would.
+            passes=self.passes or (2 if 2048 < rows <= 16384 else 1),
+            flips=self.flips or (1 if inputs <= 16 else 4),
         )
 
     def batch_size(self, rows: int, requested: int | None) -> int:
@@ -103,8 +104,14 @@ class HybridProgram(Program):
     def needs_float64(self) -> bool:
         return True
 
+    @property
+    def compiler_options(self) -> dict[str, Any] | None:
+        # A third off the compile time, which is most of a small fit. Retire it with jax 0.10.
+        is_offered = jax.__version__.startswith("0.10.")
+        return {"xla_cpu_use_fusion_emitters": False} if is_offered else None
+
     def prepare(self, data: Data) -> HybridData:
-        return HybridData.of(data, self.model.dense.ports, self.batch_size)
+        return HybridData.of(*data, self.model.dense.ports, self.batch_size)
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         sampling = Stage("sampling", HybridProgram.sweep, draws, keep=True)
@@ -126,7 +133,7 @@ class HybridProgram(Program):
         log_output_scales = jnp.log(jnp.array(FIRST_OUTPUT_SCALES))
         normals = jax.random.normal(rng_key, (dense.size,), jnp.float32)
         *hidden, last = dense.unflatten(normals * model.weight_scales(opened, log_output_scales, 1))
-        theta = dense.flatten([*hidden, last * 0.1 * ~dense.is_constant * np.float32([[1], [0]])])
+        theta = dense.flatten([*hidden, 0.1 * last * np.outer([True, False], ~dense.is_constant)])
         marks, zero, zeros = jnp.zeros((model.slots, FACES)), jnp.zeros(()), jnp.zeros_like(data.y)
         faces = Faces(marks.astype(int), marks, marks, marks.astype(int))
         empty = Corners(faces, faces.side[:, 0], marks[:, 0], zero)
@@ -138,7 +145,7 @@ class HybridProgram(Program):
 
     def sweep(self, rng_key: Array, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
         model, sampler, position = self.model, self.sampler, chain.position
-        assert sampler.gradients and sampler.passes and sampler.flips
+        assert sampler.passes and sampler.flips
         dice_key, dense_key = jax.random.split(rng_key)
         for_indicators, for_scales, for_rates, for_gates, for_corners = _uniforms(
             dice_key,
@@ -158,7 +165,9 @@ class HybridProgram(Program):
         is_held = np.array([False, True]) & (progress < TILT_FROM + 0.1)
         log_scales = jnp.where(is_held, early.log_output_scales, position.log_output_scales)
         position = position._replace(log_output_scales=log_scales)
-        rated, tastes = hyperparameters.draw_rates(for_rates, position.corners, position.gates, data)
+        rated, tastes = hyperparameters.draw_rates(
+            for_rates, position.corners, position.gates, data
+        )
         position = position._replace(gates=rated)
 
         position, dynamics, statistics = self._move_dense(
@@ -230,7 +239,6 @@ class HybridProgram(Program):
             "temperature": jnp.where(is_sound, info.temperature, 1),
             "undone_rounds": ~is_sound,
             "gate_flips": flips,
-            "lam": dynamics.largest_curvature, "caution": caution, "gsd": jnp.std(old.dense_values), "hsd": jnp.std(old.tilts),
         }
         return select(is_sound, new, old), dynamics, statistics
 

@@ -1,4 +1,4 @@
-"""The dense part's turn in a sweep: follow the geometry, then run SGHMC on the corners' residual."""
+"""The dense part's turn in a sweep: follow the geometry, then run SGHMC on the residual."""
 
 from typing import NamedTuple, Self
 
@@ -8,15 +8,15 @@ from jax import Array
 
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.dense import Dense
-from jaxbnn.hybrid.model import KN, HybridModel, Position, log_likelihood
+from jaxbnn.hybrid.model import HybridModel, Position, log_likelihood
 from jaxbnn.kernels import langevin, sghmc
 from jaxbnn.tuning import layer_metric
 from jaxbnn.tuning.layer_metric import Curvature, Sensitivity
 
-MEASURED_ROWS = KN.get("mrows", 512)
-FRICTION = KN.get("fric", 0.002)  # Weights travel far along directions that barely change f.
-STIFFNESS = KN.get("stiff", 0.5)
-LEAST_CURVATURE = KN.get("lmin", 2.0)  # A unit of width.
+MEASURED_ROWS = 512
+FRICTION = 0.002  # Weights travel far along directions that barely change f.
+STIFFNESS = 0.5
+LEAST_CURVATURE = 2.0  # A unit of width.
 SUDDEN_GROWTH = 2  # An average may not lag further than this factor behind a rising curvature.
 
 
@@ -94,8 +94,8 @@ def step(
     largest = jnp.maximum(average(dynamics.largest_curvature, stiffest), stiffest / SUDDEN_GROWTH)
 
     # A known noise may not match the residuals, which are what makes minibatch gradients vary.
-    misfit = jnp.sum(position.residuals(data) ** 2 * jnp.exp(-2 * position.tilts))
-    misfit = 1.0 if model.learns_noise else misfit / (jnp.maximum(data.is_real.sum(), 1) * noise**2)
+    squares = jnp.sum(position.residuals(data) ** 2)
+    misfit = 1.0 if model.learns_noise else squares / (data.rows * noise**2)
     gradient_noise = jnp.asarray((stratum - 1) * misfit, jnp.float32)
     bounded = jnp.maximum(largest, LEAST_CURVATURE * dense.width)
     step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.caution

@@ -42,7 +42,7 @@ def rate_figure(series: Sequence[Series], methods: list[Method], sizes: list[int
     """Log-log error against n, one panel for each function."""
     names = list(dict.fromkeys(each.truth.name for each in series))
     rows, columns = _grid_shape(len(names))
-    with _style():
+    with house_style():
         width = WIDTH_INCHES if columns > 1 else 6.5
         height = rows * {1: 3.8, 2: 3.0, 3: 2.7}[columns] + 0.5
         figure = Figure(figsize=(width, height), layout="constrained")
@@ -59,13 +59,13 @@ def rate_figure(series: Sequence[Series], methods: list[Method], sizes: list[int
             for index, method in enumerate(methods)
         ]
         figure.legend(handles=handles, loc="outside upper center", ncols=min(len(methods), 3))
-        return _to_svg(figure)
+        return to_svg(figure)
 
 
 def fit_figure(fits: Sequence[tuple[Cell, Result]], methods: list[Method]) -> str:
     """Each fit's mean and band over the truth, above a strip with the truth subtracted."""
     rows, columns = _grid_shape(len(fits))
-    with _style():
+    with house_style():
         width = WIDTH_INCHES if columns > 1 else 6.5
         figure = Figure(figsize=(width, 3.0 * rows), layout="constrained")
         grid = figure.add_gridspec(2 * rows, columns, height_ratios=[5, 2] * rows)
@@ -85,7 +85,7 @@ def fit_figure(fits: Sequence[tuple[Cell, Result]], methods: list[Method]) -> st
             if index + columns >= len(fits):
                 strip.set_xlabel("x")
         figure.align_ylabels()
-        return _to_svg(figure)
+        return to_svg(figure)
 
 
 def _draw_rates(
@@ -159,7 +159,7 @@ def _reach(cell: Cell, result: Result) -> float:
 
 
 @contextmanager
-def _style() -> Iterator[None]:
+def house_style() -> Iterator[None]:
     # Starting from the defaults shuts out a user's matplotlibrc, which may send text to LaTeX.
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser draws the text, with more fonts than Matplotlib has.
@@ -184,7 +184,7 @@ def _shorten(name: str) -> str:
     return name if len(name) <= MAX_TITLE else "…" + name[1 - MAX_TITLE :]
 
 
-def _to_svg(figure: Figure) -> str:
+def to_svg(figure: Figure) -> str:
     buffer = io.StringIO()
     figure.savefig(buffer, format="svg", dpi=200, metadata={"Date": None})
     return buffer.getvalue()

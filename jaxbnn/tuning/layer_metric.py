@@ -12,12 +12,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn.hybrid.dense import Dense
-from jaxbnn.hybrid.model import KN
 from jaxbnn.kernels.langevin import Mixing
 from jaxbnn.network import matmul
 
-POOLING = KN.get("pool", 0.1)  # A dead unit borrows this share of its layer's mean curvature.
-DAMPING = KN.get("damp", 0.05)  # Correlations change as the weights move, so no direction is taken for flat.
+POOLING = 0.1  # A dead unit borrows this share of its layer's mean curvature.
+DAMPING = 0.05  # Correlations change as the weights move, so no direction is taken for flat.
 POWER_ITERATIONS = 2  # A sweep. The direction carries over.
 
 
