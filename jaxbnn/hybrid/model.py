@@ -13,8 +13,7 @@ from jaxbnn.hybrid.corners import Corners
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.dense import Dense
 
-# The prior probability of m + 1 open gates over that of m. One is always open: with none, corners
-# would choose among the closed inputs freely.
+# The prior probability of m + 1 open gates over that of m. One is always open, for the corners.
 ONE_MORE_GATE = 0.5
 
 # The dense part. Each learned scale is log-uniform over its range.
@@ -29,7 +28,7 @@ SLAB = (SLAB_PROBABILITY + (1 - SLAB_PROBABILITY) * SPIKE_OVER_SLAB**2) ** -0.5 
 WEIGHT_SCALES = np.geomspace(0.005, 2.0, 6)
 CONSTANT_SCALE = 3.0
 WIDTH_BANDS = 8
-CLOSED_RATE = 1e-3  # Of all inputs together, if all were closed. An open one has 1 on average.
+CLOSED_SHARE = 1e-3  # Of the faces, for a closed input, times the number of inputs.
 
 
 class Gates(NamedTuple):
@@ -37,15 +36,15 @@ class Gates(NamedTuple):
 
     ports: Array
     log_scales: Array  # Of the port's weights in the dense part.
-    rates: Array  # How often corners choose the input, relative to the others.
+    rates: Array  # How often corners choose the input, relative to the other open ones.
 
     @property
     def is_used(self) -> Array:
         return self.ports >= 0
 
-    def total_rate(self, data: HybridData) -> Array:
-        closed = 1 - self.is_used.sum() / data.inputs
-        return jnp.sum(self.rates, where=self.is_used) + closed * CLOSED_RATE
+    @property
+    def total_rate(self) -> Array:
+        return jnp.sum(self.rates, where=self.is_used)
 
     def by_input(self, values: Array, closed: Array | float, data: HybridData) -> Array:
         """Spread the ports' values over the columns. Those of padding get 0."""
@@ -56,7 +55,9 @@ class Gates(NamedTuple):
 
     def shares(self, data: HybridData) -> Array:
         """The probability that a face lies along each column."""
-        return self.by_input(self.rates, CLOSED_RATE / data.inputs, data) / self.total_rate(data)
+        closed = CLOSED_SHARE / data.inputs
+        left = 1 - closed * (data.inputs - self.is_used.sum())
+        return self.by_input(left * self.rates / self.total_rate, closed, data)
 
 
 class Tastes(NamedTuple):

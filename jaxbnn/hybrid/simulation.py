@@ -38,7 +38,9 @@ def simulate(
     places = np.arange(dense.ports)
     ports: Any = np.where(places < opened, order[:, places % columns], -1)
     is_open = order.argsort(axis=1) < opened
-    rates = np.where(is_open, rng.exponential(size=is_open.shape), prior.CLOSED_RATE / columns)
+    rates, closed = is_open * rng.exponential(size=is_open.shape), prior.CLOSED_SHARE / columns
+    left = 1 - closed * (columns - opened)
+    shares = np.where(is_open, left * rates / rates.sum(axis=1, keepdims=True), closed)
 
     in_slab = rng.uniform(size=(count, dense.size)) < prior.SLAB_PROBABILITY
     relative: Any = np.where(
@@ -53,7 +55,7 @@ def simulate(
     is_there = np.arange(corners.FACES) <= of_learned_kind(corners.FACES, slots)[..., None]
     centres: Any = rng.uniform(size=faces)
     marks = corners.Faces(
-        choose(rates, faces),
+        choose(shares, faces),
         centres,
         (of_learned_kind(prior.WIDTH_BANDS, faces) + rng.uniform(size=faces)) / prior.WIDTH_BANDS,
         rng.choice([-1, 1], faces) * is_there * is_filled[..., None],

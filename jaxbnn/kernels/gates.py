@@ -13,7 +13,8 @@ from jaxbnn.hybrid.model import Gates, HybridModel, Position, log_likelihood
 from jaxbnn.kernels.choice import choose, normal
 from jaxbnn.kernels.mask import select
 
-NEGLIGIBLE_LOSS = 0.02  # Of log-likelihood a row: that of an effect a fifth of the noise.
+# A mean over rows of (change in f / noise)², each capped at 1: idle inputs serve to fit a few rows.
+NEGLIGIBLE_EFFECT = 0.1
 
 
 class Phase(NamedTuple):
@@ -71,7 +72,8 @@ def step(
         value = log_likelihood(targets - values, tilts, noise, data.is_real)
         is_accepted = jnp.log(dice.accept) < value - old_value + log_ratio
         closes = (gates.is_used.sum() < old.gates.is_used.sum()) & gates.is_used.any()
-        is_idle = closes & (value > old_value - NEGLIGIBLE_LOSS * data.rows)
+        effects = jnp.minimum(((values - old.dense_values) / noise) ** 2, 1)
+        is_idle = closes & (data.is_real @ effects < NEGLIGIBLE_EFFECT * data.rows)
         is_early = jnp.where(phase.is_trial, is_idle, is_accepted & ~closes)
         is_flipped = jnp.where(phase.is_exact, is_accepted, is_early) & ~is_first
         new = old._replace(theta=theta, gates=gates, dense_values=values, tilts=tilts)
@@ -112,10 +114,8 @@ def _propose(
     fewer = opened - closes
     log_opening = jnp.log(prior.ONE_MORE_GATE * (fewer + 1) / (data.inputs - fewer))
     log_opening += jnp.log(3 * scale_dice**2)
-    open_rate = jnp.where(closes, old.rates[port], rate)
-    log_opening += faces[column] * jnp.log(open_rate * data.inputs / prior.CLOSED_RATE)
     log_ratio = jnp.where(closes, -log_opening, log_opening)
-    log_ratio -= faces.sum() * jnp.log(new.total_rate(data) / old.total_rate(data))
+    log_ratio += jnp.sum(faces * jnp.log(new.shares(data) / old.shares(data)), where=faces > 0)
     log_ratio += jnp.log(_chances(new, faces, data)[column] / chances[column])
     is_allowed = jnp.where(closes, opened > 1, opened < len(old.ports))
     return model.dense.flatten([first, *rest]), new, jnp.where(is_allowed, log_ratio, -jnp.inf)

@@ -63,9 +63,7 @@ def rate_dice(model: HybridModel) -> tuple[int, ...]:
     return 3, GAMMA_TRIES, 1 + model.dense.ports + kinds
 
 
-def draw_rates(
-    uniforms: Array, corners: Corners, gates: Gates, data: HybridData
-) -> tuple[Gates, Tastes]:
+def draw_rates(uniforms: Array, corners: Corners, gates: Gates) -> tuple[Gates, Tastes]:
     """Redraw how often corners choose each open input, and each kind."""
     is_present, is_filled = corners.is_present, corners.band > 0
 
@@ -73,9 +71,10 @@ def draw_rates(
         return jnp.sum((values.ravel() == kinds[:, None]) & counted.ravel(), axis=1)
 
     width_bands = (corners.faces.width * prior.WIDTH_BANDS).astype(int)
+    on_ports = count(corners.faces.input, gates.ports, is_present)
     shapes = [
-        is_present.sum()[None],
-        1 + count(corners.faces.input, gates.ports, is_present),
+        on_ports.sum()[None],
+        1 + on_ports,
         1 + jnp.stack([jnp.sum(~is_filled), jnp.sum(is_filled)]),
         1 + count(corners.band, 1 + jnp.arange(len(prior.WEIGHT_SCALES)), is_filled),
         1 + count(is_present.sum(axis=1), 1 + jnp.arange(FACES), is_filled),
@@ -84,7 +83,7 @@ def draw_rates(
     gammas = gamma(uniforms, jnp.maximum(jnp.concatenate(shapes), 1.0))
     exposure, rates, *tastes = jax.lax.split(gammas, [len(part) for part in shapes])
     # A gamma variable whose density holds total_rate**faces cancels the shares' denominator.
-    exposure = is_present.any() * exposure / gates.total_rate(data)
+    exposure = on_ports.any() * exposure / gates.total_rate
     return (
         gates._replace(rates=rates / (1 + exposure)),
         Tastes(*(jnp.log(taste / taste.sum()) for taste in tastes)),

@@ -165,9 +165,7 @@ class HybridProgram(Program):
         is_held = np.array([False, True]) & (progress < TILT_FROM + 0.1)
         log_scales = jnp.where(is_held, early.log_output_scales, position.log_output_scales)
         position = position._replace(log_output_scales=log_scales)
-        rated, tastes = hyperparameters.draw_rates(
-            for_rates, position.corners, position.gates, data
-        )
+        rated, tastes = hyperparameters.draw_rates(for_rates, position.corners, position.gates)
         position = position._replace(gates=rated)
 
         position, dynamics, statistics = self._move_dense(
