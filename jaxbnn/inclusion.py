@@ -1,7 +1,7 @@
-"""Which inputs a network given by its weights relies on.
+"""Which inputs a network without gates relies on.
 
 Its wiring does not say. A dense network connects every input, and a sparse one spends spare
-weights on paths that carry next to nothing. Nor does one draw's sensitivity, since each draw
+parts on paths that carry next to nothing. Nor does one draw's sensitivity, since each draw
 wiggles along idle inputs in a way of its own. So an input counts by the effect on f that two
 independent draws agree on.
 """
@@ -9,14 +9,14 @@ independent draws agree on.
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxbnn.draws import WeightDraws
+from jaxbnn.draws import Draws
 
 PROBED_ROWS = 256
 SHARE_OF_NOISE = 0.25
 SHARE_OF_SIGNAL = 0.05  # Where there is hardly any noise, every input would pass the first test.
 
 
-def uses_inputs(draws: WeightDraws, x: NDArray, noise: NDArray) -> NDArray[np.bool_]:
+def uses_inputs(draws: Draws, x: NDArray, noise: NDArray) -> NDArray[np.bool_]:
     """(chains, draws, inputs): whether each input's effect on f is too large to neglect.
 
     `x` holds training rows in random order and `noise` is (chains, draws), in the network's units.

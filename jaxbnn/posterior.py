@@ -122,9 +122,8 @@ class Posterior:
     def inclusion(self) -> NDArray:
         """(d,) share of the draws that use each of `columns`, through any of its inputs.
 
-        A hybrid uses the inputs whose gates are open, and an atom those that it has a slope on. A
-        network given by its weights uses those whose effect on f exceeds a quarter of the noise
-        and a twentieth of f's own spread.
+        A hybrid uses the inputs whose gates are open. Any other draw uses those whose effect on f
+        exceeds a quarter of the noise and a twentieth of f's own spread.
         """
         shares, sources = np.zeros(len(self.columns)), self.encoding.sources
         uses = self._uses_inputs & (self._scaling.x_factor != 0)  # A constant input is ignored.
@@ -187,7 +186,7 @@ class Posterior:
 
     @cached_property
     def _uses_inputs(self) -> NDArray:
-        if not isinstance(self._draws, WeightDraws):
+        if isinstance(self._draws, HybridDraws):
             return self._draws.uses_inputs()
         codes, y = self._training_rows()
         inputs = self.encoding.expand(codes[inclusion.probed_rows(y)])

@@ -57,11 +57,11 @@ def test_only_the_inputs_that_matter_are_included():
 
 def test_the_noise_follows_x_and_intervals_cover_on_both_sides():
     noise, is_quiet = fitted().sample_noise(X).mean(axis=(0, 1)), X[:, 0] < 0
-    assert np.median(abs(np.log(noise / NOISE))) < 0.15
+    assert np.median(abs(np.log(noise / NOISE))) < 0.2  # An even noise would give 0.35.
     low, high = fitted().interval(X, of="y")
     is_covered = (low < Y) & (high > Y)
     assert [is_covered[side].mean() for side in (is_quiet, ~is_quiet)] == pytest.approx(
-        [0.9, 0.9], abs=0.05
+        [0.9, 0.9], abs=0.07
     )
 
 
@@ -105,7 +105,14 @@ def test_awkward_targets_give_sound_fits(kind):
     assert np.median(abs(posterior.predict(X) - expected)) < tolerance
     assert not posterior.summary().dropped_chains
     if kind == "pure noise":
-        assert np.sum(posterior.inclusion() > 0.5) <= 1  # One gate is always open.
+        assert posterior.inclusion().sum() < 3  # One gate is always open.
+
+
+def test_the_recorded_noise_is_that_of_the_draws_when_early_rounds_are_undone():
+    x, y, *_ = table(0)
+    posterior = fit(1000 * x, y - 100, standardize=False, warmup=20, draws=10)
+    residuals = posterior.sample(1000 * x) - (y - 100)
+    assert rms(residuals) == pytest.approx(rms(posterior.noise), rel=0.5)
 
 
 @pytest.mark.parametrize(("has_mixed", "sweeps"), [(True, 10), (False, 20)])

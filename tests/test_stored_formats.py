@@ -16,7 +16,8 @@ STORED = Path(__file__).parent / "stored"
 
 
 @pytest.mark.parametrize(
-    "name", ["posterior-1-mixture", "posterior-1-atoms", "posterior-2-gaussian"]
+    "name",
+    ["posterior-1-mixture", "posterior-1-atoms", "posterior-2-gaussian", "posterior-2-hybrid"],
 )
 def test_a_stored_posterior_answers_as_it_did_when_saved(name):
     expected = json.loads((STORED / f"{name}.json").read_text())
@@ -43,7 +44,6 @@ def test_version_1_says_what_it_lacks_and_saves_again(tmp_path):
     jaxbnn.load(STORED / "posterior-1-mixture.safetensors").save(tmp_path / "again")
     with pytest.raises(ValueError, match="needs the training rows"):
         jaxbnn.load(tmp_path / "again").inclusion()
-    assert jaxbnn.load(STORED / "posterior-1-atoms.safetensors").inclusion()[0] == 1
 
 
 def test_a_stored_sweep_cell_is_read_whole(tmp_path):

@@ -77,12 +77,12 @@ def test_weights_use_an_input_if_two_draws_agree_on_a_large_effect():
     assert uses_inputs(draws, x, np.ones((2, 1))).tolist() == [[[True, True, False, False]]] * 2
 
 
-def test_atoms_use_an_input_if_both_weight_and_slope_are_nonzero():
-    weights = np.array([[[1.0, 0.0], [0.0, -2.0]]])
-    inputs = np.tile([[0, 1], [2, 3]], (1, 2, 1, 1))
-    slopes = np.tile([[1.0, 0.0], [1.0, 0.5]], (1, 2, 1, 1))
-    draws = AtomDraws(4, np.zeros((1, 2)), weights, inputs, slopes, 0 * weights, 0 * weights + 1)
-    assert draws.uses_inputs().astype(int).tolist() == [[[1, 0, 0, 0], [0, 0, 1, 1]]]
+def test_an_atom_too_small_to_notice_does_not_include_its_input():
+    weights = np.tile([1.0, 0.01], (1, 2, 1))
+    inputs, slopes = np.tile([[0], [1]], (1, 2, 1, 1)), np.ones((1, 2, 2, 1))
+    draws = AtomDraws(3, np.zeros((1, 2)), weights, inputs, slopes, 0 * weights, 0 * weights + 1)
+    x = np.random.default_rng(0).uniform(size=(256, 3))
+    assert uses_inputs(draws, x, np.full((1, 2), 0.2)).tolist() == [[[True, False, False]] * 2]
 
 
 @pytest.mark.parametrize("way", ["file", "pickle"])

@@ -48,13 +48,6 @@ class AtomDraws:
         np.add.at(directions, (*np.indices(self.inputs.shape)[:-1], self.inputs), self.slopes)
         return directions
 
-    def uses_inputs(self) -> NDArray[np.bool_]:
-        """(chains, draws, columns): whether an atom of nonzero weight has a slope on each input."""
-        uses = np.zeros((*self.constant.shape, self.columns), bool)
-        terms = np.nonzero((self.weights != 0)[..., None] & (self.slopes != 0))
-        uses[terms[0], terms[1], self.inputs[terms]] = True
-        return uses
-
     @cached_property
     def theta(self) -> NDArray:
         """Each ramp as two units, relu(1 - g·relu(g·(high - z))) with g = width^-1/2.

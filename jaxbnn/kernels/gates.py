@@ -1,7 +1,7 @@
 """Metropolis moves that open or close one input's gate, for the dense part and the corners."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -51,17 +51,17 @@ class Dice(NamedTuple):
 
 def step(
     uniforms: Array, model: HybridModel, position: Position, data: HybridData, phase: Phase
-) -> tuple[Position, Array]:
+) -> tuple[Position, Array, Array]:
     """Bring the dense part's values up to date, then try one flip for each further row of dice.
 
     An opened gate draws its weights and rate from the prior, which then cancels in the ratio. Also
-    returns how many flips were accepted.
+    returns the log-likelihood before the flips, and how many were accepted.
     """
     dense, noise = model.dense, model.noise(position.log_noise, data)
     corners, targets = position.corners, data.y - position.corner_values
     faces = jnp.zeros(len(data.x)).at[corners.faces.input].add(corners.is_present)
 
-    def flip(carry: tuple[Position, Array], item: tuple[Array, Array]) -> tuple[tuple, Array]:
+    def flip(carry: tuple[Position, Array], item: tuple[Array, Array]) -> tuple[tuple, Any]:
         (old, old_value), (is_first, uniforms) = carry, item
         dice = Dice.of(uniforms)
         theta, gates, log_ratio = _propose(dice, model, old, faces, data)
@@ -77,11 +77,12 @@ def step(
         is_early = jnp.where(phase.is_trial, is_idle, is_accepted & ~closes)
         is_flipped = jnp.where(phase.is_exact, is_accepted, is_early) & ~is_first
         new = old._replace(theta=theta, gates=gates, dense_values=values, tilts=tilts)
-        return select(is_first | is_flipped, (new, value), carry), is_flipped
+        return select(is_first | is_flipped, (new, value), carry), (value, is_flipped)
 
     is_first = jnp.arange(len(uniforms)) == 0
-    (position, _), is_flipped = jax.lax.scan(flip, (position, jnp.zeros(())), (is_first, uniforms))
-    return position, is_flipped.sum()
+    (position, _), tries = jax.lax.scan(flip, (position, jnp.zeros(())), (is_first, uniforms))
+    log_likelihoods, is_flipped = tries
+    return position, log_likelihoods[0], is_flipped.sum()
 
 
 def _propose(

@@ -54,7 +54,7 @@ class Hybrid(Prior):
             "width": (2, 1024),
             "depth": (2, 16),
             "corners": (1, 8192),
-            "most_inputs": (1, 1023),
+            "most_inputs": (2, 1023),
         }
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None or name == "depth":

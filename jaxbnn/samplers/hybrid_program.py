@@ -1,0 +1,221 @@
+"""One chain of the hybrid sampler: each part in turn, on what the other leaves of y."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbnn import diagnostics
+from jaxbnn.engine.program import Program, Record, Stage
+from jaxbnn.hybrid import corners as geometry
+from jaxbnn.hybrid.corners import FACES, Corners, Faces
+from jaxbnn.hybrid.data import HybridData
+from jaxbnn.hybrid.model import Gates, HybridModel, Position, Tastes, log_likelihood
+from jaxbnn.kernels import corners, gates, hyperparameters
+from jaxbnn.kernels.mask import select
+from jaxbnn.model import Data
+from jaxbnn.samplers import dense_round
+
+# Shares of warm-up. Until the dense part has found the signal its scales would collapse and its
+# gates would close, and a varying noise would excuse it from the hard rows for good.
+SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
+FIRST_OUTPUT_SCALES = 0.1, 0.01
+RECOVERY, RETREAT, ROUT = 1.02, 0.9, 0.6  # Factors on the step after a sound, hot or lost round.
+
+
+class Chain(NamedTuple):
+    position: Position
+    dynamics: dense_round.Dynamics
+    sweeps: Array
+    warmup: Array
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Tell the chain how long its warm-up is, which then does not decide what is compiled."""
+
+    warmup: int
+
+    def __call__(self, program: Program, rng_key: Array, chain: Chain, data: Any) -> tuple:
+        return chain._replace(warmup=jnp.full((), self.warmup, float)), None
+
+
+@dataclass(frozen=True)
+class HybridProgram(Program):
+    model: HybridModel
+    batch_size: int
+    gradients: int
+    passes: int
+    flips: int
+    step_scale: float
+    most_rounds: int = field(compare=False)  # It does not change what is compiled.
+
+    @property
+    def needs_float64(self) -> bool:
+        return True
+
+    @property
+    def compiler_options(self) -> dict[str, Any] | None:
+        # A third off the compile time, which is most of a small fit. Retire it with jax 0.10.
+        is_offered = jax.__version__.startswith("0.10.")
+        return {"xla_cpu_use_fusion_emitters": False} if is_offered else None
+
+    def prepare(self, data: Data) -> HybridData:
+        return HybridData.of(*data, self.model.dense.ports, self.batch_size)
+
+    def stages(self, warmup: int, draws: int) -> list[Stage]:
+        sampling = Stage("sampling", HybridProgram.sweep, draws, keep=True)
+        return [
+            Stage("warm-up", Begin(warmup), 1),
+            Stage("warm-up", HybridProgram.sweep, warmup),
+            sampling,
+            *[sampling._replace(is_optional=True)] * (self.most_rounds - 1),
+        ]
+
+    def has_mixed(self, records: Record) -> bool:
+        return diagnostics.has_mixed(records.diagnosed)
+
+    def start(self, rng_key: Array, data: HybridData) -> tuple[Chain, Record]:
+        """A small random dense part and no corners, with all of y taken for noise."""
+        model, dense, ports = self.model, self.model.dense, data.first_ports
+        log_scales = jnp.full(dense.ports, -0.5 * jnp.log(jnp.sum(ports >= 0)))
+        opened = Gates(ports, log_scales, jnp.ones(dense.ports))
+        log_output_scales = jnp.log(jnp.array(FIRST_OUTPUT_SCALES))
+        normals = jax.random.normal(rng_key, (dense.size,), jnp.float32)
+        *hidden, last = dense.unflatten(normals * model.weight_scales(opened, log_output_scales, 1))
+        theta = dense.flatten([*hidden, 0.1 * last * np.outer([True, False], ~dense.is_constant)])
+        marks, zero, zeros = jnp.zeros((model.slots, FACES)), jnp.zeros(()), jnp.zeros_like(data.y)
+        faces = Faces(marks.astype(int), marks, marks, marks.astype(int))
+        empty = Corners(faces, faces.side[:, 0], marks[:, 0], zero)
+        values = dense.apply(theta, dense.read(data.x, ports))[0].astype(float)
+        position = Position(theta, opened, log_output_scales, empty, zero, values, zeros, zeros)
+        dynamics = dense_round.Dynamics.first(dense, normals)
+        dynamics = dynamics._replace(caution=dynamics.caution * self.step_scale)
+        record = Record(self._parameters(position, data), zero + 1, zero + jnp.inf, {})
+        return Chain(position, dynamics, zero, zero), record
+
+    def sweep(self, rng_key: Array, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
+        model, position = self.model, chain.position
+        dice_key, dense_key = jax.random.split(rng_key)
+        for_indicators, for_scales, for_rates, for_gates, for_corners = _uniforms(
+            dice_key,
+            (model.dense.size,),
+            (3, model.dense.ports + 3),
+            hyperparameters.rate_dice(model),
+            (self.flips + 1, gates.Dice.count(model.dense.width)),
+            (self.passes, model.slots, corners.DICE),
+        )
+        progress = (chain.sweeps + 1) / chain.warmup
+
+        relative = hyperparameters.draw_indicators(for_indicators, model, position)
+        scaled = hyperparameters.draw_scales(for_scales, model, position, relative, data)
+        early = position._replace(log_noise=scaled.log_noise)
+        position = select(progress < SCALES_FROM, early, scaled)
+        # Weights that are held at zero would drag their scale to its floor.
+        is_held = np.array([False, True]) & ((progress < TILT_FROM + 0.1) | (chain.sweeps == 0))
+        log_scales = jnp.where(is_held, early.log_output_scales, position.log_output_scales)
+        position = position._replace(log_output_scales=log_scales)
+        rated, tastes = hyperparameters.draw_rates(for_rates, position.corners, position.gates)
+        position = position._replace(gates=rated)
+
+        position, dynamics, statistics = self._move_dense(
+            dense_key, for_gates, chain._replace(position=position), relative, progress, data
+        )
+        position, changed = self._move_corners(for_corners, position, tastes, data)
+
+        noise = model.noise(position.log_noise, data)
+        statistics |= {
+            "corners": jnp.sum(position.corners.band > 0),
+            "corner_turnover": changed,
+            "open_gates": position.gates.is_used.sum(),
+            "ports_full": position.gates.is_used.all() & (data.inputs > model.dense.ports),
+        }
+        record = Record(
+            self._parameters(position, data),
+            noise * jnp.sqrt(data.is_real @ jnp.exp(2 * position.tilts) / data.rows),
+            jnp.sum(position.residuals(data) ** 2) / data.rows,
+            statistics,
+            (position.dense_values + position.corner_values)[data.diagnosed],
+        )
+        return Chain(position, dynamics, chain.sweeps + 1, chain.warmup), record
+
+    def _move_dense(
+        self,
+        rng_key: Array,
+        for_gates: Array,
+        chain: Chain,
+        relative: Array,
+        progress: Array,
+        data: HybridData,
+    ) -> tuple[Position, dense_round.Dynamics, dict[str, Array]]:
+        """Run the dynamics and flip gates. Undo both if the dynamics lost the fit."""
+        model, old = self.model, chain.position
+        scales = model.weight_scales(old.gates, old.log_output_scales, relative)
+        is_tilt = np.arange(len(scales)) >= len(scales) - model.dense.width
+        scales *= ~is_tilt | (progress >= TILT_FROM)
+        # The geometry is followed ever more slowly, so that the dynamics settle.
+        since = jnp.maximum(chain.sweeps - 0.2 * chain.warmup, 0)
+        theta, dynamics, info = dense_round.step(
+            rng_key,
+            model,
+            old,
+            scales,
+            chain.dynamics,
+            data,
+            gradients=self.gradients,
+            batch_size=self.batch_size,
+            learning_rate=jnp.where(chain.sweeps == 0, 1, jnp.maximum(0.5 / (1 + since / 8), 0.02)),
+        )
+        phase = gates.Phase(progress >= TRIAL_FROM, progress >= FLIPS_FROM)
+        new, after, flips = gates.step(for_gates, model, old._replace(theta=theta), data, phase)
+        noise = model.noise(old.log_noise, data)
+        before = log_likelihood(old.residuals(data), old.tilts, noise, data.is_real)
+        # Chance moves a log-likelihood by about the root of the rows; a divergence, by far more.
+        is_sound = after > before - 50 - 5 * jnp.sqrt(data.rows) - 0.1 * data.rows
+        is_sound &= info.temperature < 4 + 6 * info.temperature_error
+        is_hot = info.temperature > 1.03 + 4.5 * info.temperature_error
+        caution = dynamics.caution * jnp.where(is_sound, jnp.where(is_hot, RETREAT, RECOVERY), ROUT)
+        dynamics = dynamics._replace(
+            momentum=jnp.where(is_sound, dynamics.momentum, -chain.dynamics.momentum),
+            caution=jnp.minimum(caution, self.step_scale).astype(jnp.float32),
+        )
+        statistics = {
+            "step_size": info.step_size,
+            "temperature": jnp.where(is_sound, info.temperature, 1),
+            "undone_rounds": ~is_sound,
+            "gate_flips": flips * is_sound,
+        }
+        return select(is_sound, new, old), dynamics, statistics
+
+    def _move_corners(
+        self, uniforms: Array, position: Position, tastes: Tastes, data: HybridData
+    ) -> tuple[Position, Array]:
+        noises = self.model.noise(position.log_noise, data) * jnp.exp(position.tilts)
+        sharpness, shares = data.is_real / noises, position.gates.shares(data)
+        state, changed = jax.lax.scan(
+            lambda state, dice: corners.step(dice, state, sharpness, shares, tastes, data),
+            corners.State(position.corners, position.residuals(data) * sharpness),
+            uniforms,
+        )
+        values = data.y - position.dense_values - state.residuals * noises
+        return position._replace(corners=state.corners, corner_values=values), changed.mean()
+
+    def _parameters(self, position: Position, data: HybridData) -> tuple:
+        """The fields of `HybridDraws`."""
+        own = position.corners
+        faces = own.faces._replace(side=own.faces.side * own.is_present)
+        placed = geometry.place(faces, data.quantiles)
+        noise = self.model.noise(position.log_noise, data)
+        return position.theta, position.gates.ports, noise, own.constant, own.weights, *placed
+
+
+def _uniforms(rng_key: Array, *shapes: tuple[int, ...]) -> list[Array]:
+    """Arrays of numbers strictly between 0 and 1. One call compiles faster than several."""
+    sizes = [math.prod(shape) for shape in shapes]
+    uniforms = (jax.random.bits(rng_key, (sum(sizes),), jnp.uint32) + 0.5) / 2**32
+    parts = jax.lax.split(uniforms, sizes)
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
