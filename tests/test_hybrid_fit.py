@@ -17,6 +17,7 @@ from jaxbnn.hybrid import draws as hybrid_draws
 from jaxbnn.kernels import corners
 from jaxbnn.priors import Hybrid
 from jaxbnn.samplers import Alternating
+from jaxbnn.study.protocol import simulate
 
 ROWS, INPUTS = 500, 20
 SHORT = {"chains": 2, "draws": 60}
@@ -138,9 +139,9 @@ def test_float32_products_make_the_same_choices_as_float64(monkeypatch):
         data = program.prepare(jaxbnn.model.Data(x, y - 100, 1.0))
         position = jax.jit(program.start)(jax.random.key(0), data)[0].position
         tastes = jaxbnn.hybrid.model.Tastes(*(jax.numpy.full(k, -np.log(k)) for k in (2, 6, 3, 8)))
-        state = corners.State(position.corners, data.y * data.is_real * 20)
+        state = corners.State(position.corners, data.y * data.is_real * 90)
         dice = rng.uniform(size=(program.model.slots, corners.DICE))
-        rest = 20 * data.is_real, position.gates.shares(data), tastes, data
+        rest = 90 * data.is_real, position.gates.shares(data), tastes, data
         monkeypatch.setattr(corners, "FLOAT32_ROWS", 0)
         step = jax.jit(lambda limit: _with_limit(monkeypatch, limit, dice, state, *rest))
         rough, exact = step(np.inf), step(0.0)
@@ -184,8 +185,6 @@ def test_auto_takes_the_prior_that_suits_the_other_options(inputs, options, expe
 @pytest.mark.parametrize("function", ["cantor", "inverse_log", "blocks", "heavisine"])
 @pytest.mark.parametrize("rows", [10, 128, 8192])
 def test_jumps_are_not_taken_for_a_varying_noise(function, rows):
-    from jaxbnn.study.protocol import simulate
-
     for data in (simulate(function, rows, seed) for seed in range(5)):
         assert not auto.noise_varies(data.x.reshape(-1, 1), data.y)
 

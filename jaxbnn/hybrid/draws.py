@@ -53,7 +53,8 @@ class HybridDraws:
 
     @property
     def dense(self) -> Dense:
-        return Dense(self.ports.shape[-1], *self.sizes[1:].tolist(), float(self.largest_tilt))  # type: ignore[call-arg]
+        _, depth, width = self.sizes.tolist()
+        return Dense(self.ports.shape[-1], depth, width, float(self.largest_tilt))
 
     def evaluate(self, x: NDArray) -> NDArray:
         """The (chains, draws, rows) outputs at inputs in the network's units."""

@@ -13,6 +13,7 @@ from jaxbnn.atoms.ramps import Quantiles
 from jaxbnn.checks import number_between, whole_number
 from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.model import HybridModel
+from jaxbnn.hybrid.simulation import simulate
 from jaxbnn.network import Network
 from jaxbnn.priors.atoms import PREDICTIVE_ROWS
 from jaxbnn.priors.base import Prior
@@ -85,8 +86,6 @@ class Hybrid(Prior):
 
     def sample(self, rng_key: Array, network: Network) -> Array:
         """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
-        from jaxbnn.hybrid.simulation import simulate
-
         rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
         grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
         model = self.complete(len(grid), network.inputs, None)[0].model(learns_noise=False)
