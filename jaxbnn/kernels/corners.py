@@ -27,7 +27,7 @@ BLOCK = 8
 DICE = corner_candidates.DICE + 5  # Uniform numbers a slot.
 # A float32 product errs in a log-likelihood by 1e-7 of weight² · rows / noise². It takes half the
 # time, so it serves large tables whose rows / noise² is below this.
-FLOAT32_INFORMATION, FLOAT32_ROWS = 4e6, 4096
+FLOAT32_INFORMATION, FLOAT32_ROWS = 1e6, 4096
 # The columns of a block's products: its candidates, then these.
 CONSTANT, RESIDUAL = BLOCK * CANDIDATES, BLOCK * CANDIDATES + 1
 
