@@ -115,6 +115,13 @@ class _WrongOutput(ValueError):
     """Told apart from the errors that the user's own code raises."""
 
 
+def check_is_network(network: object) -> None:
+    if not isinstance(network, AnyNetwork):
+        raise ValueError(
+            f"network must be a jaxbnn.Network or a jaxbnn.CustomNetwork, got {network!r}."
+        )
+
+
 def check_apply(network: CustomNetwork, inputs: int) -> None:
     """Trace the function in each way that samplers will, so that it fails before they start."""
 

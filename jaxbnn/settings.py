@@ -6,7 +6,13 @@ from typing import Any
 from jaxbnn import auto, checks, priors, samplers
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.atoms.model import AtomModel
-from jaxbnn.custom_network import AnyNetwork, CustomNetwork, check_apply, describe_network
+from jaxbnn.custom_network import (
+    AnyNetwork,
+    CustomNetwork,
+    check_apply,
+    check_is_network,
+    describe_network,
+)
 from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.engine.program import Program
 from jaxbnn.hybrid.dense import Dense
@@ -160,13 +166,12 @@ def _resolve_sampler(sampler: str | samplers.Sampler, prior: priors.Prior) -> sa
 
 
 def _check_network(network: AnyNetwork | None, inputs: int) -> None:
-    if not isinstance(network, AnyNetwork | None):
-        raise ValueError(
-            f"network must be a jaxbnn.Network or a jaxbnn.CustomNetwork, got {network!r}."
-        )
+    if network is None:
+        return
+    check_is_network(network)
     if isinstance(network, CustomNetwork):
         check_apply(network, inputs)
-    elif network is not None and network.inputs != inputs:
+    elif network.inputs != inputs:
         raise ValueError(
             f"x has {inputs} input column(s) but the network takes {network.inputs}. "
             f"Use Network(inputs={inputs}, ...)."

@@ -20,7 +20,7 @@ from numpyro.distributions import Distribution, Normal, Uniform, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from jaxbnn import checks, priors
-from jaxbnn.custom_network import AnyNetwork
+from jaxbnn.custom_network import AnyNetwork, check_is_network
 from jaxbnn.priors.shrinkage import FARTHEST, Shrinkage
 
 __all__ = ["Gaussian", "Mixture", "Relaxed", "distribution", "sample_network"]
@@ -176,10 +176,7 @@ def sample_network(
     `prior` is what `distribution` takes, or any NumPyro distribution of one weight or of all T.
     Nothing is standardised.
     """
-    if not isinstance(network, AnyNetwork):
-        raise ValueError(
-            f"network must be a jaxbnn.Network or a jaxbnn.CustomNetwork, got {network!r}."
-        )
+    check_is_network(network)
     weights = prior if isinstance(prior, Distribution) else distribution(prior)
     if weights.shape() not in ((), (network.size,)):
         raise ValueError(

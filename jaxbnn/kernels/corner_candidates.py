@@ -56,10 +56,10 @@ def propose(
     def near(marks: Array, uniform: Array, length: Array) -> Array:
         return marks + ~is_kept * length * (uniform - uniform[:, KEPT, None])
 
-    shift = _log_between(for_shift, SHORTEST_SHIFT_IN_GAPS / (data.rows + 32), LONGEST_SHIFT)
+    shift = _log_uniform(for_shift, SHORTEST_SHIFT_IN_GAPS / (data.rows + 32), LONGEST_SHIFT)
     nearby = own._replace(
         centre=near(own.centre, for_centre, shift),
-        width=near(own.width, for_width, _log_between(for_stretch, *STRETCHES)),
+        width=near(own.width, for_width, _log_uniform(for_stretch, *STRETCHES)),
     )
     chances = (1 - UNIFORM_INPUTS) * shares + UNIFORM_INPUTS * (shares > 0) / data.inputs
     inputs = jnp.minimum(jnp.searchsorted(jnp.cumsum(chances), for_input), data.inputs - 1)
@@ -101,5 +101,5 @@ def _log_importance(faces: Faces, for_inputs: Array, tastes: Tastes) -> Array:
     return total(jnp.where(is_there, own, 0)) + for_counts[total(is_there)]
 
 
-def _log_between(uniform: Array, low: Array | float, high: float) -> Array:
+def _log_uniform(uniform: Array, low: Array | float, high: float) -> Array:
     return low * jax.lax.exp(uniform * jnp.log(high / low))

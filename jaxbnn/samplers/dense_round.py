@@ -12,11 +12,11 @@ from jaxbnn.hybrid.model import HybridModel, Position, log_likelihood
 from jaxbnn.kernels import langevin, sghmc
 from jaxbnn.tuning import layer_metric
 from jaxbnn.tuning.layer_metric import Curvature, Sensitivity
+from jaxbnn.tuning.step_size import LEAST_CURVATURE_A_UNIT
 
 MEASURED_ROWS = 512
 FRICTION = 0.002  # Weights travel far along directions that barely change f.
 STIFFNESS = 0.5
-LEAST_CURVATURE = 2.0  # A unit of width.
 SUDDEN_GROWTH = 2  # An average may not lag further than this factor behind a rising curvature.
 
 
@@ -97,7 +97,7 @@ def step(
     squares = jnp.sum(position.residuals(data) ** 2)
     misfit = 1.0 if model.learns_noise else squares / (data.rows * noise**2)
     gradient_noise = jnp.asarray((stratum - 1) * misfit, jnp.float32)
-    bounded = jnp.maximum(largest, LEAST_CURVATURE * dense.width)
+    bounded = jnp.maximum(largest, LEAST_CURVATURE_A_UNIT * dense.width)
     step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.caution
     step_size *= (STIFFNESS / sghmc.STIFFNESS) ** 0.5
     is_moving = prior_scales > 0
