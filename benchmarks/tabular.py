@@ -33,7 +33,6 @@ from jaxbnn.fitting import describe_fit
 
 PROTOCOL_VERSION = 1  # Raise it when the splits or the meaning of a metric change.
 TRAINING_SHARE = 0.9
-PEER_SECONDS = 600
 
 
 class FailedFit(Exception):
@@ -71,7 +70,7 @@ def identity(method: str, values: np.ndarray) -> Values:
     return facts
 
 
-def run_fit(python: str, method: str, values: np.ndarray, split: int) -> Values:
+def run_fit(python: str, method: str, values: np.ndarray, split: int, limit: int) -> Values:
     """Fit and score in a new process. A peer that runs out of time has no metrics."""
     train, test = standard_split(values, split)
     with tempfile.TemporaryDirectory() as folder:
@@ -82,10 +81,10 @@ def run_fit(python: str, method: str, values: np.ndarray, split: int) -> Values:
                 [python, tabular_methods.__file__, method, split_file, result_file],
                 capture_output=True,
                 text=True,
-                timeout=None if method == OURS else PEER_SECONDS,
+                timeout=None if method == OURS else limit,
             )
         except subprocess.TimeoutExpired:
-            return {"unfinished_after": float(PEER_SECONDS)}
+            return {"unfinished_after": float(limit)}
         if process.returncode:
             raise FailedFit(f"exit status {process.returncode}\n{process.stderr[-2000:]}")
         warnings = [line for line in process.stderr.splitlines() if "Warning: " in line]
@@ -104,7 +103,7 @@ def fit_missing(args: argparse.Namespace, tables: dict[str, np.ndarray], cache: 
         if split >= min(wanted, TABLES[table].splits) or (table, method) in stopped:
             continue
         python = args.bde_python if method == "bde" else sys.executable
-        fit = partial(run_fit, python, method, values, split)
+        fit = partial(run_fit, python, method, values, split, args.peer_seconds)
         try:
             result = cache.load_or_compute(
                 _name(table, split, method), identity(method, values), fit
@@ -148,6 +147,9 @@ def parse_arguments() -> argparse.Namespace:
         help="fit the first K splits; 0 only reports (default: all, but 3 for bartz and bde)",
     )
     parser.add_argument("--bde-python", help="the Python of an environment that has bde")
+    parser.add_argument(
+        "--peer-seconds", type=at_least(1), default=3600, help="stop a peer's fit after this long"
+    )
     add_cache_options(parser, "results/tabular")
     args = parser.parse_args()
     if args.methods is None:

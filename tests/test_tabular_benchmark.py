@@ -36,9 +36,8 @@ def test_a_mixture_is_scored_as_a_whole(benchmark_module):
 
 def test_a_slow_peer_is_stopped_once_and_remembered(benchmark_module, monkeypatch, tmp_path):
     tabular = benchmark_module("tabular")
-    monkeypatch.setattr(tabular, "PEER_SECONDS", 0.01)
     tables = {"yacht": np.random.default_rng(0).normal(size=(308, 3))}
-    args = Namespace(methods=["bde"], splits=3, bde_python=sys.executable)
+    args = Namespace(methods=["bde"], splits=3, bde_python=sys.executable, peer_seconds=0.01)
     cache = tabular.ResultCache(tmp_path)
     assert tabular.fit_missing(args, tables, cache) == 0
     monkeypatch.setattr(tabular, "run_fit", lambda *_: pytest.fail("fitted again"))
