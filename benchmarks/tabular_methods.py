@@ -1,4 +1,4 @@
-"""The tabular benchmark's methods. Each fit is a process of its own, and pays for its compiling.
+"""The tabular benchmark's methods. A timed fit is a process of its own, and pays for compiling.
 
     python benchmarks/tabular_methods.py METHOD SPLIT.npz RESULT.json
 
@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
@@ -161,26 +162,31 @@ METHODS = {
 }
 
 
-def main(name: str, split_file: str, result_file: str) -> None:
+def measure(name: str, train: np.ndarray, test: np.ndarray) -> dict:
     method = METHODS[name]
-    with np.load(split_file) as split:
-        train, test = split["train"], split["test"]
     import_module(method.preloaded)
     started = time.perf_counter()
-    score = method.fit(train[:, :-1], train[:, -1])
+    with warnings.catch_warnings(record=True) as warned:
+        score = method.fit(train[:, :-1], train[:, -1])
     seconds = time.perf_counter() - started
     blocks = np.split(test, range(ROWS_AT_ONCE, len(test), ROWS_AT_ONCE))
     parts = [score(block[:, :-1], block[:, -1]) for block in blocks]
     scores = Scores(*map(np.concatenate, zip(*parts, strict=True)))
-    result = {
+    if not all(np.isfinite(part).all() for part in scores):
+        raise FloatingPointError("A score is not finite. A mean over splits would hide that.")
+    return {
         "rmse": float(np.sqrt(np.mean((scores.mean - test[:, -1]) ** 2))),
         "nll": float(-scores.log_density.mean()),
         "coverage": float(scores.is_covered.mean()),
         "seconds": seconds,
         "version": f"{method.package} {version(method.package)}",
+        "warnings": [str(warning.message) for warning in warned],
     }
-    # A mean over splits would pass over a NaN in silence, so it fails the fit here.
-    Path(result_file).write_text(json.dumps(result, allow_nan=False))
+
+
+def main(name: str, split_file: str, result_file: str) -> None:
+    with np.load(split_file) as split:
+        Path(result_file).write_text(json.dumps(measure(name, split["train"], split["test"])))
 
 
 if __name__ == "__main__":

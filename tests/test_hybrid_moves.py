@@ -20,15 +20,29 @@ from jaxbnn.hybrid.model import HybridModel
 from jaxbnn.hybrid.simulation import simulate
 from jaxbnn.kernels import choice
 from jaxbnn.model import Data
-from jaxbnn.samplers import Alternating
+from jaxbnn.samplers.hybrid_program import HybridProgram
 
 # Repeated rows bound the likelihood. Two more rows pad the table, and there are too few ports.
 POINTS = np.array([[-1.0, 0.3, 0.5], [0.2, -0.8, 0.5], [1.1, 0.9, -1.0]])
 X, Y = POINTS.repeat(2, axis=0), np.array([-1.9, -0.7, 1.0, 1.5, 0.1, 1.6])
 MODEL = HybridModel(Dense(ports=2, depth=2, width=4, largest_tilt=1.0), 8, learns_noise=True)
-PROGRAM = Alternating(gradients=10, passes=1, flips=2, most_rounds=1).program(MODEL, 8)
+
+
+class ShortReach(HybridProgram):
+    """A pass leaves out some empty slots, as it does on a large table."""
+
+    def reach(self, own, data):
+        return 0.7
+
+
+PROGRAM = ShortReach(MODEL, 8, gradients=10, passes=1, flips=2, step_scale=1.0, most_rounds=1)
 DATA = Data(X, Y, 1.0)
 WIDEST_ERROR = 0.08  # In standard deviations. Wider error bars would let any sampler pass.
+
+
+@pytest.fixture(autouse=True)
+def two_blocks(monkeypatch):
+    monkeypatch.setattr("jaxbnn.kernels.corners.BLOCK", 4)
 
 
 def parts(draws):
@@ -84,7 +98,7 @@ def reference():
 
 
 def assert_sampler_matches(weights):
-    run = loop.run_chains(PROGRAM, DATA, chains=4, warmup=200, draws=6000, seed=0, progress=False)
+    run = loop.run_chains(PROGRAM, DATA, chains=4, warmup=200, draws=9000, seed=0, progress=False)
     found = features(HybridDraws.of(3, MODEL.dense, run.draws.parameters))
     weights = weights / weights.sum()
     misses = {}

@@ -4,6 +4,9 @@ A slot either *wanders* or is *redrawn*. A wandering face has candidates near it
 each would have given the same set. A redrawn face competes with fresh ones and with having no
 face there, and the slot may be emptied or filled. An empty slot's marks are drawn afresh, as if
 from a pseudo-prior equal to the proposal, so that it weighs 1.
+
+Only the slots within *reach*, a random share of them, may be emptied or filled. The others keep
+their status, so the empty ones among them can be left out.
 """
 
 import math
@@ -36,9 +39,12 @@ class Candidates(NamedTuple):
 
 
 def propose(
-    uniforms: Array, corners: Corners, shares: Array, tastes: Tastes, data: HybridData
-) -> Candidates:
-    """`uniforms` is (slots, DICE). Slots and their faces come back in a new order."""
+    uniforms: Array, corners: Corners, shares: Array, tastes: Tastes, reach: Array, data: HybridData
+) -> tuple[Candidates, Array]:
+    """`uniforms` is (slots, DICE). Slots and their faces come back in a new order.
+
+    Also returns how many slots can change. They come first, and the rest stay empty.
+    """
     for_faces, for_slots = jnp.split(uniforms, [DICE - 5], axis=1)
     for_input, for_centre, for_width, for_side = jnp.split(for_faces, 4, axis=1)
     for_order, for_turn, for_mode, for_shift, for_stretch = for_slots.T[..., None]
@@ -46,7 +52,8 @@ def propose(
     is_kept = columns < KEPT
 
     # Blocks are neighbouring slots, so a shuffle lets any two weights move together.
-    order = jnp.argsort(for_order[:, 0])[:, None]
+    is_idle = (for_order[:, 0] >= reach) & (corners.band == 0)
+    order = jnp.argsort(for_order[:, 0] + is_idle)[:, None]
     turned = (np.minimum(columns, KEPT) + (FACES * for_turn).astype(int)) % FACES
     own = Faces(*(marks[order, turned] for marks in corners.faces))
     is_filled = corners.band[order] > 0
@@ -77,12 +84,15 @@ def propose(
     proposed = np.log([*[0.5 * (1 - WANDERING) / (CANDIDATES - 1)] * (CANDIDATES - 1), 0.5])
     log_weights = _log_importance(faces, jnp.log(shares / chances), tastes)
     is_present = np.arange(CANDIDATES) == jnp.where(is_there, 0, CANDIDATES - 1)
-    return Candidates(
+    log_weights += jnp.where(wanders, 0, proposed) + tastes.filled[1]
+    stays_filled = wanders | (is_filled & (for_order[order, 0] >= reach))
+    candidates = Candidates(
         faces,
-        log_weights + jnp.where(wanders, 0, proposed) + tastes.filled[1],
-        jnp.where(wanders[:, 0], -jnp.inf, tastes.filled[0]),
+        jnp.where(is_idle[order], -jnp.inf, log_weights),
+        jnp.where(stays_filled[:, 0], -jnp.inf, tastes.filled[0]),
         is_present * corners.weights[order],
     )
+    return candidates, jnp.sum(~is_idle)
 
 
 def _log_importance(faces: Faces, for_inputs: Array, tastes: Tastes) -> Array:

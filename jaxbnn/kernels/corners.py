@@ -1,4 +1,4 @@
-"""A Gibbs pass over every slot for a corner, a block of slots at a time.
+"""A Gibbs pass over the slots for corners, a block of slots at a time.
 
 One matrix product gives the inner products of all of a block's candidates. Each slot then chooses
 its candidate and its scale with its own weight integrated out, and those of the constant and the
@@ -6,7 +6,6 @@ block's earlier slots too. That is a Cholesky factorisation that picks its pivot
 the factor then draws all these weights together.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -28,8 +27,7 @@ DICE = corner_candidates.DICE + 5  # Uniform numbers a slot.
 # A float32 product errs in a log-likelihood by 1e-7 of weight² · rows / noise². It takes half the
 # time, so it serves large tables whose rows / noise² is below this.
 FLOAT32_INFORMATION, FLOAT32_ROWS = 1e6, 4096
-# The columns of a block's products: its candidates, then these.
-CONSTANT, RESIDUAL = BLOCK * CANDIDATES, BLOCK * CANDIDATES + 1
+CONSTANT, RESIDUAL = -2, -1  # The columns of a block's products after its candidates'.
 
 
 class State(NamedTuple):
@@ -46,14 +44,22 @@ class Pivot(NamedTuple):
 
 
 def step(
-    uniforms: Array, state: State, sharpness: Array, shares: Array, tastes: Tastes, data: HybridData
+    uniforms: Array,
+    state: State,
+    sharpness: Array,
+    shares: Array,
+    tastes: Tastes,
+    reach: Array,
+    data: HybridData,
 ) -> tuple[State, Array]:
     """`uniforms` is (slots, DICE), and `sharpness` is one over each row's noise, 0 for padding.
 
     Also returns the share of slots that changed a face, or were filled or emptied.
     """
     for_choice, normals = uniforms[:, -5], normal(uniforms[:, -4:-2], uniforms[:, -2:])
-    candidates = corner_candidates.propose(uniforms[:, :-5], state.corners, shares, tastes, data)
+    candidates, active = corner_candidates.propose(
+        uniforms[:, :-5], state.corners, shares, tastes, reach, data
+    )
     placed = geometry.place(candidates.faces, data.quantiles)
 
     blocks = jax.tree.map(
@@ -61,21 +67,26 @@ def step(
         (placed, candidates._replace(faces=None), for_choice, normals),  # type: ignore[arg-type]
     )
 
-    def visit_blocks(dtype: type) -> tuple:
+    def visit_blocks(dtype: type, count: Array, carry: tuple) -> tuple:
         rounded = sharpness.astype(dtype)
-        (constant, residuals), results = jax.lax.scan(
-            lambda carry, own: _block(*carry, *own, rounded, tastes.bands, data.x),  # type: ignore[call-arg]
-            (state.corners.constant, state.residuals.astype(dtype)),
-            blocks,
-        )
-        return constant, residuals.astype(float), results
 
+        def visit(index: Array, carry: tuple) -> tuple:
+            constant, residuals, results = carry
+            own = jax.tree.map(lambda leaf: leaf[index], blocks)
+            fit, new = _block(constant, residuals, *own, rounded, tastes.bands, data.x)  # type: ignore[call-arg]
+            return *fit, jax.tree.map(lambda part, one: part.at[index].set(one), results, new)
+
+        constant, residuals, results = carry
+        first = constant, residuals.astype(dtype), results
+        constant, visited, results = jax.lax.fori_loop(0, count, visit, first)
+        return constant, jnp.where(count > 0, visited, residuals), results
+
+    count, zeros = -(-active // BLOCK), jnp.zeros((len(uniforms) // BLOCK, BLOCK), int)
+    carry = state.corners.constant, state.residuals, (zeros, zeros, zeros.astype(float))
     if len(sharpness) > FLOAT32_ROWS:
         is_blunt = sharpness @ sharpness < FLOAT32_INFORMATION
-        ways = partial(visit_blocks, jnp.float32), partial(visit_blocks, jnp.float64)
-        constant, residuals, results = jax.lax.cond(is_blunt, *ways)
-    else:
-        constant, residuals, results = visit_blocks(jnp.float64)
+        carry, count = visit_blocks(jnp.float32, count * is_blunt, carry), count * ~is_blunt
+    constant, residuals, results = visit_blocks(jnp.float64, count, carry)
     chosen, band, weights = (result.reshape(-1, 1) for result in results)
     columns = jnp.where(np.arange(KEPT + 1) < KEPT, np.arange(KEPT + 1), KEPT + chosen)
     faces = Faces(*(jnp.take_along_axis(marks, columns, axis=1) for marks in candidates.faces))
@@ -95,12 +106,12 @@ def _block(
     log_bands: Array,
     x: Array,
 ) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
-    values = geometry.values(placed, x).reshape(CONSTANT, -1)
+    values = geometry.values(placed, x).reshape(-1, len(residuals))
     features = jnp.vstack([values * sharpness, sharpness, residuals])
     products = jnp.einsum("in,jn->ij", features, features, precision="highest").astype(float)
 
     # The target is the residual plus the features whose weights are no longer held fixed.
-    target = jnp.zeros(RESIDUAL + 1).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
+    target = jnp.zeros(len(features)).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
     first_variance = 1 / (products[CONSTANT, CONSTANT] + CONSTANT_SCALE**-2)
     first = Pivot(jnp.asarray(CONSTANT), products[CONSTANT], first_variance)
 

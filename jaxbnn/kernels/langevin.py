@@ -16,20 +16,10 @@ class Target(NamedTuple):
     bound: float | Array = math.inf
 
 
-class Mixing(NamedTuple):
-    """A linear map from momenta to velocities in the coordinates position / scale."""
-
-    forward: Callable[[Array], Array] = jnp.asarray
-    transposed: Callable[[Array], Array] = jnp.asarray
-
-
 class Parameters(NamedTuple):
     step_size: Array  # In the coordinates position / scale.
     scale: Array
     gradient_noise: Array  # Covariance of the gradient estimate, over the likelihood's curvature.
-    # For SGHMC alone.
-    mixing: Mixing = Mixing()
-    friction: Array | None = None  # Share of the momentum lost a gradient. None follows the step.
 
 
 class State(NamedTuple):

@@ -26,23 +26,21 @@ def step(
     ahead, at `position + lead * momentum`, adds friction `lead * curvature` at no cost, and
     `lead = step_size * gradient_noise / 2` balances the heating in every direction.
     """
-    stride, mixing = tuned.step_size * tuned.scale, tuned.mixing
+    stride = tuned.step_size * tuned.scale
 
     def leapfrog(carry: tuple[State, Array], minibatch: Any) -> tuple[tuple[State, Array], None]:
         (position, momentum), kick = carry
         momentum += kick
-        state = reflect(State(position + stride * mixing.forward(momentum), momentum), target.bound)
-        lead = 0.5 * tuned.gradient_noise * stride * mixing.forward(state.momentum)
+        state = reflect(State(position + stride * momentum, momentum), target.bound)
+        lead = 0.5 * tuned.gradient_noise * stride * state.momentum
         gradient = target.log_likelihood_grad(state.position + lead, minibatch)
         gradient += target.log_prior_grad(state.position)
-        return (state, mixing.transposed(stride * gradient)), None
+        return (state, stride * gradient), None
 
     ((position, momentum), kick), _ = jax.lax.scan(
         leapfrog, (state, jnp.zeros_like(stride)), minibatches, length=GRADIENTS_A_STEP
     )
-    rate = tuned.friction
-    if rate is None:
-        rate = jnp.maximum(LEAST_FRICTION, 0.5 * tuned.step_size)
+    rate = jnp.maximum(LEAST_FRICTION, 0.5 * tuned.step_size)
     friction = -jnp.expm1(-GRADIENTS_A_STEP * rate)
     diffusion = lazy.blackjax().sgmcmc.diffusions.sghmc(friction)
     # This factor turns BlackJAX's Euler step into half a kick, an exact thermalisation and half

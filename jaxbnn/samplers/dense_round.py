@@ -9,7 +9,7 @@ from jax import Array
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.model import HybridModel, Position, log_likelihood
-from jaxbnn.kernels import langevin, sghmc
+from jaxbnn.kernels import coin_sghmc, sghmc
 from jaxbnn.tuning import layer_metric
 from jaxbnn.tuning.layer_metric import Curvature, Sensitivity
 from jaxbnn.tuning.step_size import LEAST_CURVATURE_A_UNIT
@@ -42,16 +42,25 @@ class Info(NamedTuple):
     temperature_error: Array  # Its standard deviation in a sound chain.
 
 
+class Dice(NamedTuple):
+    """The random uint32 of one round."""
+
+    rows: Array  # (minibatches, batch size)
+    coins: Array  # (words, weights)
+
+    @classmethod
+    def shapes(cls, dense: Dense, gradients: int, batch_size: int) -> list[tuple[int, int]]:
+        words = -(-gradients // coin_sghmc.COINS_A_WORD)
+        return [(_measured_batches(batch_size) + gradients, batch_size), (words, dense.size)]
+
+
 def step(
-    rng_key: Array,
+    dice: Dice,
     model: HybridModel,
     position: Position,
     prior_scales: Array,
     dynamics: Dynamics,
     data: HybridData,
-    *,
-    gradients: int,
-    batch_size: int,
     learning_rate: Array,
 ) -> tuple[Array, Dynamics, Info]:
     """Return the new `theta`. `learning_rate` is the weight of this round in the averages."""
@@ -59,22 +68,17 @@ def step(
     noise = model.noise(position.log_noise, data).astype(jnp.float32)
     observed = jnp.stack([data.y - position.corner_values, data.is_real]).astype(jnp.float32)
     table = jnp.vstack([dense.read(data.x, position.gates.ports), observed]).T
-    steps = -(-gradients // sghmc.GRADIENTS_A_STEP)
-    keys = jax.random.split(rng_key, steps + 1)
-    stratum = rows // batch_size
-    spare = -(-MEASURED_ROWS // batch_size)
-    shape = spare + steps * sghmc.GRADIENTS_A_STEP, batch_size
-    offsets = jax.random.bits(keys[0], shape, jnp.uint32) % stratum
-    drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + offsets
-    measured, batches = drawn[:spare], drawn[spare:].reshape(steps, -1, batch_size)
+    stratum, batch_size = rows // dice.rows.shape[1], dice.rows.shape[1]
+    drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + dice.rows % stratum
+    measured, batches = jnp.split(drawn, [_measured_batches(batch_size)])
 
     def take(chosen: Array) -> tuple[Array, Array, Array]:
         batch = (table if stratum == 1 else table.at[chosen].get(mode="promise_in_bounds")).T
         return batch[:-2], batch[-2], batch[-1] * (rows / batch.shape[1])
 
-    def log_likelihood_of(theta: Array, chosen: Array) -> Array:
+    def log_likelihood_of(layers: list[Array], chosen: Array) -> Array:
         inputs, targets, weights = take(chosen)
-        values, tilts = dense.apply(theta, inputs)
+        values, tilts = dense.outputs(layers, dense.activations(layers, inputs)[-1])
         return log_likelihood(targets - values, tilts, noise, weights)
 
     inputs, targets, weights = take(measured.ravel())
@@ -87,9 +91,9 @@ def step(
     curvature = jax.tree.map(average, dynamics.curvature, now)
     diagonal = jnp.maximum(curvature.diagonal, now.diagonal / SUDDEN_GROWTH**2)
     curvature = curvature._replace(diagonal=diagonal)
-    scale, mixing = layer_metric.metric(dense, curvature, prior_scales)
+    scale, roots = layer_metric.metric(dense, curvature, prior_scales)
     direction, stiffest = layer_metric.stiffest(
-        dense, sensitivity, scale, mixing, dynamics.direction
+        dense, sensitivity, scale, roots, dynamics.direction
     )
     largest = jnp.maximum(average(dynamics.largest_curvature, stiffest), stiffest / SUDDEN_GROWTH)
 
@@ -102,21 +106,22 @@ def step(
     step_size *= (STIFFNESS / sghmc.STIFFNESS) ** 0.5
     is_moving = prior_scales > 0
     precision = jnp.where(is_moving, prior_scales**-2, 0)
-    target = langevin.Target(jax.grad(log_likelihood_of), lambda theta: -precision * theta)
-    friction = jnp.float32(FRICTION)
-    tuned = langevin.Parameters(step_size, scale, gradient_noise, mixing, friction)
-
-    # The target changes between rounds. That is harmless only halfway through a drift, where
-    # position and momentum are independent: after a kick it would heat the stiff directions.
-    def half_drift(momentum: Array) -> Array:
-        return 0.5 * step_size * scale * mixing.forward(momentum)
-
-    (theta, momentum), _ = jax.lax.scan(
-        lambda state, item: (sghmc.step(item[0], state, item[1], target, tuned), None),
-        langevin.State(position.theta - half_drift(dynamics.momentum), dynamics.momentum),
-        (keys[1:], batches),
+    coins = jax.vmap(dense.unflatten)(dice.coins)
+    strides, precisions = dense.unflatten(step_size * scale), dense.unflatten(precision)
+    layers, momenta = coin_sghmc.run(
+        jax.grad(log_likelihood_of),
+        dense.unflatten(position.theta),
+        dense.unflatten(dynamics.momentum),
+        batches,
+        list(map(coin_sghmc.Layer, strides, roots, precisions, coins)),
+        friction=FRICTION,
+        gradient_noise=gradient_noise,
     )
+    momentum = dense.flatten(momenta)
     moved = Dynamics(momentum, curvature, direction, largest, dynamics.caution)
     temperature = jnp.mean(momentum**2, where=is_moving)
-    info = Info(step_size, temperature, jnp.sqrt(2 / is_moving.sum()))
-    return theta + half_drift(momentum), moved, info
+    return dense.flatten(layers), moved, Info(step_size, temperature, jnp.sqrt(2 / is_moving.sum()))
+
+
+def _measured_batches(batch_size: int) -> int:
+    return -(-MEASURED_ROWS // batch_size)

@@ -24,12 +24,15 @@ from jaxbnn.samplers import dense_round
 # gates would close, and a varying noise would excuse it from the hard rows for good.
 SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
 FIRST_OUTPUT_SCALES = 0.1, 0.01
+LEAST_REACH = 1 / 8
+CHEAP_ROWS = 1024  # Up to here every slot is worth a visit.
 RECOVERY, RETREAT, ROUT = 1.02, 0.9, 0.6  # Factors on the step after a sound, hot or lost round.
 
 
 class Chain(NamedTuple):
     position: Position
     dynamics: dense_round.Dynamics
+    reach: Array  # The share of slots that a pass may fill or empty. Warm-up settles it.
     sweeps: Array
     warmup: Array
 
@@ -96,19 +99,22 @@ class HybridProgram(Program):
         dynamics = dense_round.Dynamics.first(dense, normals)
         dynamics = dynamics._replace(caution=dynamics.caution * self.step_scale)
         record = Record(self._parameters(position, data), zero + 1, zero + jnp.inf, {})
-        return Chain(position, dynamics, zero, zero), record
+        return Chain(position, dynamics, zero + 1, zero, zero), record
 
     def sweep(self, rng_key: Array, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
         model, position = self.model, chain.position
-        dice_key, dense_key = jax.random.split(rng_key)
-        for_indicators, for_scales, for_rates, for_gates, for_corners = _uniforms(
-            dice_key,
+        for_rows, for_coins, *words = _random_words(
+            rng_key,
+            *dense_round.Dice.shapes(model.dense, self.gradients, self.batch_size),
             (model.dense.size,),
             (3, model.dense.ports + 3),
             hyperparameters.rate_dice(model),
             (self.flips + 1, gates.Dice.count(model.dense.width)),
             (self.passes, model.slots, corners.DICE),
         )
+        for_dense = dense_round.Dice(for_rows, for_coins)
+        uniforms = [(part + 0.5) / 2**32 for part in words]  # Strictly between 0 and 1.
+        for_indicators, for_scales, for_rates, for_gates, for_corners = uniforms
         progress = (chain.sweeps + 1) / chain.warmup
 
         relative = hyperparameters.draw_indicators(for_indicators, model, position)
@@ -123,9 +129,11 @@ class HybridProgram(Program):
         position = position._replace(gates=rated)
 
         position, dynamics, statistics = self._move_dense(
-            dense_key, for_gates, chain._replace(position=position), relative, progress, data
+            for_dense, for_gates, chain._replace(position=position), relative, progress, data
         )
-        position, changed = self._move_corners(for_corners, position, tastes, data)
+        position, changed = self._move_corners(for_corners, position, tastes, chain.reach, data)
+        is_settling = (progress >= FLIPS_FROM) & (progress <= 1)
+        reach = jnp.where(is_settling, self.reach(position.corners, data), chain.reach)
 
         noise = model.noise(position.log_noise, data)
         statistics |= {
@@ -141,11 +149,15 @@ class HybridProgram(Program):
             statistics,
             (position.dense_values + position.corner_values)[data.diagnosed],
         )
-        return Chain(position, dynamics, chain.sweeps + 1, chain.warmup), record
+        return Chain(position, dynamics, reach, chain.sweeps + 1, chain.warmup), record
+
+    def reach(self, own: Corners, data: HybridData) -> Array:
+        """Where few corners are wanted, most empty slots are not worth a visit."""
+        return max(LEAST_REACH, CHEAP_ROWS / len(data.y)) + 2 * jnp.mean(own.band > 0, dtype=float)
 
     def _move_dense(
         self,
-        rng_key: Array,
+        dice: dense_round.Dice,
         for_gates: Array,
         chain: Chain,
         relative: Array,
@@ -160,14 +172,12 @@ class HybridProgram(Program):
         # The geometry is followed ever more slowly, so that the dynamics settle.
         since = jnp.maximum(chain.sweeps - 0.2 * chain.warmup, 0)
         theta, dynamics, info = dense_round.step(
-            rng_key,
+            dice,
             model,
             old,
             scales,
             chain.dynamics,
             data,
-            gradients=self.gradients,
-            batch_size=self.batch_size,
             learning_rate=jnp.where(chain.sweeps == 0, 1, jnp.maximum(0.5 / (1 + since / 8), 0.02)),
         )
         phase = gates.Phase(progress >= TRIAL_FROM, progress >= FLIPS_FROM)
@@ -192,12 +202,12 @@ class HybridProgram(Program):
         return select(is_sound, new, old), dynamics, statistics
 
     def _move_corners(
-        self, uniforms: Array, position: Position, tastes: Tastes, data: HybridData
+        self, uniforms: Array, position: Position, tastes: Tastes, reach: Array, data: HybridData
     ) -> tuple[Position, Array]:
         noises = self.model.noise(position.log_noise, data) * jnp.exp(position.tilts)
         sharpness, shares = data.is_real / noises, position.gates.shares(data)
         state, changed = jax.lax.scan(
-            lambda state, dice: corners.step(dice, state, sharpness, shares, tastes, data),
+            lambda state, dice: corners.step(dice, state, sharpness, shares, tastes, reach, data),
             corners.State(position.corners, position.residuals(data) * sharpness),
             uniforms,
         )
@@ -213,9 +223,8 @@ class HybridProgram(Program):
         return position.theta, position.gates.ports, noise, own.constant, own.weights, *placed
 
 
-def _uniforms(rng_key: Array, *shapes: tuple[int, ...]) -> list[Array]:
-    """Arrays of numbers strictly between 0 and 1. One call compiles faster than several."""
+def _random_words(rng_key: Array, *shapes: tuple[int, ...]) -> list[Array]:
+    """Arrays of uint32. One call compiles faster than several."""
     sizes = [math.prod(shape) for shape in shapes]
-    uniforms = (jax.random.bits(rng_key, (sum(sizes),), jnp.uint32) + 0.5) / 2**32
-    parts = jax.lax.split(uniforms, sizes)
+    parts = jax.lax.split(jax.random.bits(rng_key, (sum(sizes),), jnp.uint32), sizes)
     return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn.hybrid.dense import Dense
-from jaxbnn.kernels.langevin import Mixing
 from jaxbnn.network import matmul
 
 POOLING = 0.1  # A dead unit borrows this share of its layer's mean curvature.
@@ -60,8 +59,8 @@ class Curvature(NamedTuple):
         return cls(dense.flatten(diagonals), overlaps)
 
 
-def metric(dense: Dense, curvature: Curvature, prior_scales: Array) -> tuple[Array, Mixing]:
-    """Each weight's conditional standard deviation, 0 if idle, and the mixing of momenta."""
+def metric(dense: Dense, curvature: Curvature, prior_scales: Array) -> tuple[Array, list[Array]]:
+    """Each weight's conditional standard deviation, 0 if idle, and each layer's mixing matrix."""
     scale = prior_scales * jax.lax.rsqrt(1 + curvature.diagonal * prior_scales**2)
     roots = []
     # Only the likelihood's share of a weight's precision is correlated with its neighbours'.
@@ -72,28 +71,26 @@ def metric(dense: Dense, curvature: Curvature, prior_scales: Array) -> tuple[Arr
         identity = jnp.eye(len(overlap), dtype=overlap.dtype)
         factor = jnp.linalg.cholesky(jnp.where(identity, 1 + DAMPING, together))
         roots.append(jax.scipy.linalg.solve_triangular(factor, identity, lower=True))
-
-    def mix(vector: Array, matrices: list[Array]) -> Array:
-        return dense.flatten(list(map(matmul, dense.unflatten(vector), matrices)))
-
-    transposes = [root.T for root in roots]
-    return scale, Mixing(lambda v: mix(v, roots), lambda v: mix(v, transposes))
+    return scale, roots
 
 
 def stiffest(
-    dense: Dense, sensitivity: Sensitivity, scale: Array, mixing: Mixing, direction: Array
+    dense: Dense, sensitivity: Sensitivity, scale: Array, roots: list[Array], direction: Array
 ) -> tuple[Array, Array]:
     """Improve a guess at the preconditioned likelihood's top eigenvector; give its eigenvalue."""
     pairs = list(zip(*sensitivity, strict=True))
 
+    def mix(vector: Array, matrices: list[Array]) -> Array:
+        return dense.flatten(list(map(matmul, dense.unflatten(vector), matrices)))
+
     def iterate(direction: Array, _: None) -> tuple[Array, Array]:
-        changes = dense.unflatten(scale * mixing.forward(direction))
+        changes = dense.unflatten(scale * mix(direction, roots))
         scores = sum(
             jnp.sum(slope * matmul(change, source), axis=0)
             for change, (slope, source) in zip(changes, pairs, strict=True)
         )
         image = dense.flatten([matmul(slope * scores, source.T) for slope, source in pairs])
-        image = mixing.transposed(scale * image)
+        image = mix(scale * image, [root.T for root in roots])
         length = jnp.linalg.norm(image)
         return jnp.where(length > 0, image / length, direction), length
 
