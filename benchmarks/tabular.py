@@ -148,7 +148,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--bde-python", help="the Python of an environment that has bde")
     parser.add_argument(
-        "--peer-seconds", type=at_least(1), default=3600, help="stop a peer's fit after this long"
+        "--peer-seconds", type=at_least(1), default=600, help="stop a peer's fit after this long"
     )
     add_cache_options(parser, "results/tabular")
     args = parser.parse_args()

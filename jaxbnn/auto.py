@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from jaxbnn import samplers
+from jaxbnn.priors import Atoms, Hybrid, Mixture, Prior
+from jaxbnn.samplers import Sampler
 
 STRETCHES = 4  # Of the sorted rows, whose noise is compared.
 LEAST_RATIO, LARGEST_CHANCE = 1.5, 1e-4
@@ -16,16 +17,14 @@ def is_auto(choice: Any) -> bool:
     return isinstance(choice, str) and choice.strip().lower() == "auto"
 
 
-def prior_name(
-    inputs: int, sampler: type[samplers.Sampler] | None, has_network: bool, needs_hybrid: bool
-) -> str:
+def prior(inputs: int, sampler: Sampler | None, has_network: bool, needs_hybrid: bool) -> Prior:
     """The hybrid, unless `atoms` is more accurate or the other options rule it out."""
     if has_network:
-        return "mixture"
+        return Mixture()
     if sampler is None:
-        return "hybrid" if inputs > 1 or needs_hybrid else "atoms"
-    return {samplers.Alternating: "hybrid", samplers.ReversibleJump: "atoms"}.get(
-        sampler, "mixture"
+        return Hybrid() if inputs > 1 or needs_hybrid else Atoms()
+    return next(
+        own for own in (Hybrid(), Atoms(), Mixture()) if isinstance(own, sampler.prior_family)
     )
 
 

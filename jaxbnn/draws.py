@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.hybrid.draws import HybridDraws
+from jaxbnn.row_blocks import over_row_blocks
 
-ROWS_AT_ONCE = 256  # Fixed, so that any number of rows shares one compilation.
+ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,9 @@ class WeightDraws:
     def evaluate(self, x: NDArray) -> NDArray:
         """The (chains, draws, rows) outputs at inputs in the network's units."""
         with jax.enable_x64(self.theta.dtype == np.float64):
-            return self._evaluate(x)
-
-    def _evaluate(self, x: NDArray) -> NDArray:
-        thetas = jax.numpy.asarray(self.theta.reshape(-1, self.network.size))
-        padded = np.pad(x, ((0, -len(x) % ROWS_AT_ONCE), (0, 0)))
-        outputs = np.empty((len(thetas), len(padded)), thetas.dtype)
-        for first in range(0, len(padded), ROWS_AT_ONCE):
-            rows = slice(first, first + ROWS_AT_ONCE)
-            outputs[:, rows] = _apply_each(self.network, thetas, padded[rows])
-        return outputs[:, : len(x)].reshape(*self.theta.shape[:2], len(x))
+            thetas = jax.numpy.asarray(self.theta.reshape(-1, self.network.size))
+            outputs = over_row_blocks(partial(_apply_each, self.network, thetas), x, ROWS_AT_ONCE)
+        return outputs.reshape(*self.theta.shape[:2], len(x))
 
 
 Draws = WeightDraws | AtomDraws | HybridDraws

@@ -93,26 +93,23 @@ def resolve_settings(
     noise_varies: bool = False,
 ) -> Settings:
     _check_network(network, inputs)
+    chosen = _chosen_sampler(sampler)
     if isinstance(network, CustomNetwork):
         prior = _prior_for_custom_network(prior)
-        sampler = _resolve_sampler(sampler, prior)
-    elif isinstance(prior, priors.Prior):
-        sampler = _resolve_sampler(sampler, prior)
     elif auto.is_auto(prior):
-        kind = None if auto.is_auto(sampler) else _sampler_kind(sampler)
         needs_hybrid = batch_size is not None or (noise_varies and noise is None)
-        prior = priors.BY_NAME[auto.prior_name(inputs, kind, network is not None, needs_hybrid)]()
-        sampler = _resolve_sampler(sampler, prior)
-    else:
+        prior = auto.prior(inputs, chosen, network is not None, needs_hybrid)
+    elif not isinstance(prior, priors.Prior):
         prior = checks.look_up("prior", prior, priors.BY_NAME)()
-        sampler = _resolve_sampler(sampler, prior)
         is_deep = network is None or network.depth >= 2
-        if inputs == 1 and is_deep and sampler.moves_masks:
+        if inputs == 1 and is_deep and _sampler_for(prior, chosen).moves_masks:
             prior = prior.for_jumps(rows, network or practical.sparse_network(rows, inputs))
+    assert isinstance(prior, priors.Prior)
+    sampler = _sampler_for(prior, chosen)
     if not isinstance(network, CustomNetwork):
         prior, network = prior.complete(rows, inputs, network)
     warmup = sampler.default_warmup if warmup is None else checks.whole_number("warmup", warmup, 0)
-    sampler = sampler.complete(prior, network).for_shape(rows, inputs)
+    sampler = sampler.complete(rows, inputs, prior, network)
     if batch_size is not None:
         batch_size = checks.whole_number("batch_size", batch_size, 1)
     return Settings(
@@ -147,16 +144,17 @@ def _prior_for_custom_network(prior: str | priors.Prior) -> ContinuousPrior:
     return prior
 
 
-def _sampler_kind(sampler: str | samplers.Sampler) -> type[samplers.Sampler]:
+def _chosen_sampler(sampler: str | samplers.Sampler) -> samplers.Sampler | None:
+    """None stands for "auto"."""
     if isinstance(sampler, samplers.Sampler):
-        return type(sampler)
-    return checks.look_up("sampler", sampler, {"auto": samplers.SGHMC} | samplers.BY_NAME)
+        return sampler
+    kind = checks.look_up("sampler", sampler, {"auto": None, **samplers.BY_NAME})
+    return kind() if kind else None
 
 
-def _resolve_sampler(sampler: str | samplers.Sampler, prior: priors.Prior) -> samplers.Sampler:
+def _sampler_for(prior: priors.Prior, chosen: samplers.Sampler | None) -> samplers.Sampler:
     suitable = [kind for kind in samplers.BY_NAME.values() if isinstance(prior, kind.prior_family)]
-    if not isinstance(sampler, samplers.Sampler):
-        sampler = checks.look_up("sampler", sampler, {"auto": suitable[0]} | samplers.BY_NAME)()
+    sampler = chosen or suitable[0]()
     if not isinstance(prior, sampler.prior_family):
         raise ValueError(
             f"The {sampler.name} sampler cannot sample the {prior.name} prior. "

@@ -140,8 +140,8 @@ def test_float32_products_make_the_same_choices_as_float64(monkeypatch):
         position = jax.jit(program.start)(jax.random.key(0), data)[0].position
         tastes = jaxbnn.hybrid.model.Tastes(*(jax.numpy.full(k, -np.log(k)) for k in (2, 6, 3, 8)))
         state = corners.State(position.corners, data.y * data.is_real * 90)
-        dice = rng.uniform(size=(program.model.slots, corners.DICE))
-        rest = 90 * data.is_real, position.gates.shares(data), tastes, data
+        dice = jax.numpy.asarray(rng.uniform(size=(program.model.slots, corners.DICE)))
+        rest = 90 * data.is_real, position.gates.shares(data), tastes, 1.0, data
         monkeypatch.setattr(corners, "FLOAT32_ROWS", 0)
         step = jax.jit(lambda limit: _with_limit(monkeypatch, limit, dice, state, *rest))
         rough, exact = step(np.inf), step(0.0)
@@ -202,7 +202,7 @@ def test_a_varying_noise_is_noticed_with_or_without_ties(decimals):
         (lambda: Hybrid(depth=1), "depth must be"),
         (lambda: Hybrid(corners=10**6), "corners must be"),
         (lambda: Hybrid(noise_variation=0.5), "noise_variation"),
-        (lambda: Alternating(most_rounds=None), "most_rounds must be"),
+        (lambda: Alternating(most_rounds=0), "most_rounds must be"),
         (lambda: describe_fit(9, 2, prior="hybrid", sampler="sghmc"), "auto, alternating"),
         (lambda: describe_fit(9, 2, prior="hybrid", network=jaxbnn.Network(2)), "its own network"),
     ],

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from jaxbnn.hybrid import corners
 from jaxbnn.hybrid.dense import Dense
 from jaxbnn.network import Network, matmul
+from jaxbnn.row_blocks import over_row_blocks
 
-ROWS_AT_ONCE = 128  # Fixed, so that any number of rows shares one compilation.
+ROWS_AT_ONCE = 128
 LARGEST_THETA = 2**30  # Numbers in all draws.
 
 
@@ -117,18 +118,14 @@ class HybridDraws:
         return np.concatenate([part.ravel() for layer in layers for part in layer])
 
     def _over_rows(self, function: Any, x: NDArray, *rest: Any) -> NDArray:
-        leading = self.constant.shape
-        padded = np.pad(x.T.astype(np.float32), ((0, 0), (0, -len(x) % ROWS_AT_ONCE)))
-        outputs = np.empty((self.constant.size, padded.shape[1]), np.float32)
         with jax.enable_x64(False):
             draws = jax.tree.map(
                 lambda leaf: jnp.asarray(leaf.reshape(-1, *leaf.shape[2:])),
                 (self.dense_theta, self.ports, *rest),
             )
-            for first in range(0, padded.shape[1], ROWS_AT_ONCE):
-                rows = slice(first, first + ROWS_AT_ONCE)
-                outputs[:, rows] = _each_draw(function, self.dense, draws, padded[:, rows])
-        return outputs[:, : len(x)].reshape(*leading, len(x))
+            each_draw = partial(_each_draw, function, self.dense, draws)
+            outputs = over_row_blocks(lambda block: each_draw(block.T), x, ROWS_AT_ONCE)
+        return outputs.reshape(*self.constant.shape, len(x))
 
 
 @partial(jax.jit, static_argnums=(0, 1))

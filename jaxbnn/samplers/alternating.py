@@ -6,11 +6,15 @@ from typing import Self
 import numpy as np
 
 from jaxbnn.checks import number_between, whole_number
+from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine.program import Program
 from jaxbnn.hybrid.model import HybridModel
+from jaxbnn.priors.base import Prior
 from jaxbnn.priors.hybrid import Hybrid
 from jaxbnn.samplers.base import Sampler
 from jaxbnn.samplers.hybrid_program import HybridProgram
+
+LARGE_TABLE = 16384  # Rows.
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,11 @@ class Alternating(Sampler):
     Parameters
     ----------
     gradients, passes, flips
-        The work of a sweep: minibatch gradients, passes over all corners, and tries to open or
+        The work of a sweep: minibatch gradients, passes over the corners, and tries to open or
         close a gate. By default they follow from the size of the data.
     most_rounds
-        Rounds of `draws` sweeps are added until the chains have mixed, up to this many.
+        Rounds of `draws` sweeps are added until the chains have mixed, up to this many. By
+        default 2, or 1 on large tables, where a round takes minutes.
     step_scale
         Multiplies the tuned step size. Halving it shows whether discretisation matters.
     """
@@ -31,7 +36,7 @@ class Alternating(Sampler):
     gradients: int | None = None
     passes: int | None = None
     flips: int | None = None
-    most_rounds: int = 2
+    most_rounds: int | None = None
     step_scale: float = 1.0
 
     name = "alternating"
@@ -39,24 +44,25 @@ class Alternating(Sampler):
     prior_family = Hybrid
 
     def __post_init__(self) -> None:
-        work = "gradients", "passes", "flips"
-        for name in (*(name for name in work if getattr(self, name) is not None), "most_rounds"):
-            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
+        for name in "gradients", "passes", "flips", "most_rounds":
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value, 1))
         object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
 
-    def for_shape(self, rows: int, inputs: int) -> Self:
+    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
         return replace(
             self,
             gradients=self.gradients or 50 * int(np.clip(round(rows / 4000), 1, 12)),
             # Below this range compiling takes most of a fit's time, and above it the passes would.
-            passes=self.passes or (2 if 2048 < rows <= 16384 else 1),
+            passes=self.passes or (2 if 2048 < rows <= LARGE_TABLE else 1),
             flips=self.flips or (1 if inputs <= 16 else 4),
+            most_rounds=self.most_rounds or (2 if rows <= LARGE_TABLE else 1),
         )
 
     def batch_size(self, rows: int, requested: int | None) -> int:
         return min(rows, requested) if requested else 128 if rows <= 4096 else 256
 
     def program(self, model: HybridModel, batch_size: int) -> Program:
-        assert self.gradients and self.passes and self.flips
+        assert self.gradients and self.passes and self.flips and self.most_rounds
         work = self.gradients, self.passes, self.flips
         return HybridProgram(model, batch_size, *work, self.step_scale, self.most_rounds)

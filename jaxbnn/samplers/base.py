@@ -16,12 +16,8 @@ class Sampler(ABC):
     prior_family: ClassVar[type] = WeightPrior
     moves_masks: ClassVar[bool] = False  # Whether it can cross a narrow spike.
 
-    def complete(self, prior: Prior, network: AnyNetwork | None) -> Self:
-        """The sampler with whatever was left open chosen for this model."""
-        return self
-
-    def for_shape(self, rows: int, inputs: int) -> Self:
-        """The same, for data of this shape."""
+    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
+        """The sampler with whatever was left open chosen for this model and shape of data."""
         return self
 
     def batch_size(self, rows: int, requested: int | None) -> int:

@@ -122,7 +122,8 @@ class HybridProgram(Program):
         early = position._replace(log_noise=scaled.log_noise)
         position = select(progress < SCALES_FROM, early, scaled)
         # Weights that are held at zero would drag their scale to its floor.
-        is_held = np.array([False, True]) & ((progress < TILT_FROM + 0.1) | (chain.sweeps == 0))
+        is_young = (progress < TILT_FROM + 0.1) | (chain.sweeps <= TILT_FROM * chain.warmup)
+        is_held = np.array([False, True]) & is_young
         log_scales = jnp.where(is_held, early.log_output_scales, position.log_output_scales)
         position = position._replace(log_output_scales=log_scales)
         rated, tastes = hyperparameters.draw_rates(for_rates, position.corners, position.gates)

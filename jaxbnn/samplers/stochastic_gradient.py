@@ -53,7 +53,7 @@ class StochasticGradient(Sampler):
         object.__setattr__(self, "start", look_up("start", self.start, starts))
         object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
 
-    def complete(self, prior: Prior, network: AnyNetwork | None) -> Self:
+    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
         assert isinstance(prior, WeightPrior) and network is not None
         if isinstance(network, CustomNetwork):
             if self.start == "atoms":
