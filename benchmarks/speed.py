@@ -51,7 +51,7 @@ CASES = [
 
 
 def ours(case: Case, data: Data) -> Callable[[], object]:
-    sampler = jaxbnn.samplers.SGHMC(start_steps=20)
+    sampler = jaxbnn.samplers.CoinSGHMC(start_steps=20)
     model = Model(jaxbnn.Network(1, case.depth, case.width), PRIOR, ROWS, learns_noise=False)
     program = sampler.program(model, case.batch_size)
     mesh = chain_mesh(case.chains)

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
+from numpyro.diagnostics import effective_sample_size, gelman_rubin
+from scipy import special, stats
 
-from jaxbnn import health, lazy
+from jaxbnn import health
 
 LARGEST_RHAT = 1.1
 LEAST_ESS = 50
@@ -136,15 +137,20 @@ def _mixing(values: NDArray) -> tuple[NDArray, NDArray]:
     varies = np.ptp(values, axis=(0, 1)) > 0
     if values.shape[1] < LEAST_DRAWS or not varies.any():
         return np.array([math.nan]), np.array([math.nan])
-    with jax.enable_x64(False):  # One compilation serves every caller.
-        rhat, ess = map(np.asarray, _rhat_and_ess(np.float32(values - values.mean(axis=(0, 1)))))
-    return np.nan_to_num(rhat[varies], nan=np.inf), np.nan_to_num(ess[varies])
+    half, values = values.shape[1] // 2, values[..., varies]
+    halves = np.concatenate([values[:, :half], values[:, -half:]])
+    bulk, tails = map(_normal_scores, (halves, abs(halves - np.median(halves, axis=(0, 1)))))
+    count = half * len(halves)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rhat = np.fmax(gelman_rubin(bulk), gelman_rubin(tails))
+        correlation_time = np.maximum(count / effective_sample_size(bulk), 1 / math.log10(count))
+    return np.nan_to_num(rhat, nan=np.inf), np.nan_to_num(count / correlation_time)
 
 
-@jax.jit
-def _rhat_and_ess(values: jax.Array) -> tuple[jax.Array, jax.Array]:
-    blackjax = lazy.blackjax()
-    return blackjax.rhat(values).reshape(-1), blackjax.ess_bulk(values).reshape(-1)
+def _normal_scores(values: NDArray) -> NDArray:
+    """Rank-normalise over chains and draws. BlackJAX's own would take two seconds to compile."""
+    ranks = stats.rankdata(np.concatenate(values), axis=0)
+    return special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(values.shape)
 
 
 def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float]) -> list[str]:

@@ -35,4 +35,5 @@ Draws = WeightDraws | AtomDraws | HybridDraws
 
 @partial(jax.jit, static_argnums=0)
 def _apply_each(network: AnyNetwork, thetas: jax.Array, x: jax.Array) -> jax.Array:
-    return jax.lax.map(lambda theta: network.apply(theta, x), thetas)
+    with jax.default_matmul_precision("highest"):  # As a custom network was sampled.
+        return jax.lax.map(lambda theta: network.apply(theta, x), thetas)

@@ -32,7 +32,7 @@ def fit(
     network: AnyNetwork | None = None,
     noise: float | None = None,
     standardize: bool = True,
-    chains: int = 4,
+    chains: int | None = None,
     draws: int = 200,
     warmup: int | None = None,
     batch_size: int | None = None,
@@ -57,7 +57,8 @@ def fit(
     standardize
         Whether the network, its clipping and its prior act on standardised x and y.
     chains, draws
-        Independently started chains, and draws kept from each.
+        Independently started chains, and draws kept from each. By default the chains fill the
+        devices: 4 on a CPU of up to four cores.
     warmup
         Steps of the sampler, or the hybrid's sweeps, spent tuning before the first draw.
     batch_size

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
 from jaxbnn.checks import number_between, whole_number
@@ -102,7 +104,23 @@ class Network:
 def affine(layer: Layer, activations: Array) -> Array:
     """Apply one layer to (features, rows) activations."""
     weights, biases = layer
-    return matmul(weights, activations) + biases[:, None]
+    return layer_product(weights, activations) + biases[:, None]
+
+
+@jax.custom_jvp
+def layer_product(weights: Array, activations: Array) -> Array:
+    """`matmul`, with a faster gradient."""
+    return matmul(weights, activations)
+
+
+@partial(layer_product.defjvp, symbolic_zeros=True)
+def _layer_product_jvp(primals: tuple[Array, Array], tangents: tuple) -> tuple[Array, Array]:
+    weights, activations = primals
+    # XLA's fast CPU product refuses a transposed left side, so the backward pass gets a copy.
+    copy = jax.lax.optimization_barrier(weights.T)
+    pairs = (tangents[0], activations), (copy.T, tangents[1])
+    terms = [matmul(*pair) for pair in pairs if not any(type(p) is SymbolicZero for p in pair)]
+    return layer_product(*primals), reduce(jnp.add, terms)
 
 
 def matmul(left: Array, right: Array) -> Array:

@@ -19,6 +19,7 @@ from jaxbnn.custom_network import AnyNetwork, CustomNetwork, record_network, res
 from jaxbnn.diagnostics import Summary
 from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.hybrid.draws import HybridDraws
+from jaxbnn.normal_mixture import mixture_quantile
 from jaxbnn.scaling import Scaling
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
@@ -101,7 +102,7 @@ class Posterior:
         adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
         chunks = self._chunks(self._inputs(x), adds_noise)
         bounds = [
-            [_mixture_quantile(values, noise, share) for share in (tail, 1 - tail)]
+            [mixture_quantile(values, noise, share) for share in (tail, 1 - tail)]
             if adds_noise
             else np.quantile(values, [tail, 1 - tail], axis=0)
             for _, values, noise in chunks
@@ -256,15 +257,3 @@ def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> 
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: a part is missing ({error}).") from None
-
-
-def _mixture_quantile(means: NDArray, scales: NDArray, share: float) -> NDArray:
-    """The quantile of each column's equal mixture of normals."""
-    # The components' own quantiles bracket the mixture's.
-    candidates = means + scales * special.ndtri(share)
-    low, high = candidates.min(axis=0), candidates.max(axis=0)
-    for _ in range(24):
-        middle = (low + high) / 2
-        is_below = special.ndtr((middle - means) / scales).mean(axis=0) < share
-        low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
-    return (low + high) / 2

@@ -14,6 +14,7 @@ from jaxbnn.custom_network import (
     describe_network,
 )
 from jaxbnn.draws import Draws, WeightDraws
+from jaxbnn.engine.devices import default_chains
 from jaxbnn.engine.program import Program
 from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.draws import HybridDraws
@@ -86,7 +87,7 @@ def resolve_settings(
     network: AnyNetwork | None = None,
     noise: float | None = None,
     standardize: bool = True,
-    chains: int = 4,
+    chains: int | None = None,
     draws: int = 200,
     warmup: int | None = None,
     batch_size: int | None = None,
@@ -120,7 +121,7 @@ def resolve_settings(
         sampler,
         None if noise is None else checks.number_between("noise", noise),
         bool(standardize),
-        checks.whole_number("chains", chains, 1),
+        default_chains(rows) if chains is None else checks.whole_number("chains", chains, 1),
         checks.whole_number("draws", draws, 1),
         warmup,
         sampler.batch_size(rows, batch_size),

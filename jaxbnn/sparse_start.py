@@ -3,6 +3,8 @@
 The run has no smooth background, whose fixed knots would make the chains' starts alike.
 """
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +15,7 @@ from jaxbnn.engine.loop import run_chains
 from jaxbnn.model import Data
 from jaxbnn.priors import Atoms
 from jaxbnn.priors.base import WeightPrior
-from jaxbnn.samplers.reversible_jump import LARGEST_CAPACITY, AtomProgram, ReversibleJump
+from jaxbnn.samplers.reversible_jump import LARGEST_CAPACITY, ReversibleJump
 from jaxbnn.samplers.stochastic_gradient import StochasticGradient
 from jaxbnn.settings import Settings
 from jaxbnn.tuning.embedding import Ramps, embed, most_ramps
@@ -29,8 +31,10 @@ def sparse_start(
     assert isinstance(prior, WeightPrior) and network is not None
     capacity = np.clip(most_ramps(network, prior), ReversibleJump.capacity, LARGEST_CAPACITY)
     model = AtomModel(Atoms(), learns_noise=settings.noise is None)
+    search = ReversibleJump(capacity=int(capacity), most_rounds=1)
+    search = search.complete(settings.rows, settings.inputs, model.prior, None)
     records = run_chains(
-        AtomProgram(ReversibleJump(capacity=int(capacity)), model, is_start=True),
+        replace(search.program(model, settings.rows), is_start=True),
         data,
         chains=settings.chains,
         warmup=sampler.start_steps or 0,

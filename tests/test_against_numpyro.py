@@ -65,7 +65,8 @@ def reference(prior):
 @pytest.mark.parametrize(
     ("prior", "sampler"),
     [
-        ("mixture", "sghmc"),
+        ("mixture", "coin_sghmc"),
+        ("relaxed", "coin_sghmc"),
         ("relaxed", "sghmc"),
         ("relaxed", "sgld"),
         ("relaxed", "nuts"),

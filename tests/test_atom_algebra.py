@@ -13,7 +13,7 @@ from jaxbnn.atoms.design import RowDesign
 from jaxbnn.atoms.model import AtomData, AtomModel, Position
 from jaxbnn.atoms.ramps import CENTRE, WIDTH
 from jaxbnn.kernels import atoms as kernel
-from jaxbnn.kernels.atom_proposals import Dice
+from jaxbnn.kernels.atom_candidates import Dice
 from jaxbnn.priors import Atoms
 
 PRIOR = Atoms(3.0, 0.3, smallest_scale=0.1, largest_scale=3.0, width_bands=3, scale_bands=2)
@@ -27,7 +27,7 @@ INPUTS = {
     "constant column": lambda rng, shape: np.where(np.arange(shape[1]), rng.normal(size=shape), 3),
 }
 
-init = jax.jit(kernel.init, static_argnums=0)
+init = jax.jit(kernel.init)
 place = jax.jit(jax.vmap(ramps.place, (0, None)))
 
 
@@ -54,7 +54,7 @@ def data_of(x, y, noise=1.0, padding=0):
 
 
 def products_of(position, data):
-    return jax.tree.map(np.asarray, init(AtomModel(PRIOR, False), position, data, 0.0).products)
+    return jax.tree.map(np.asarray, init(position, data).products)
 
 
 def awkward_atoms(rng, inputs):
@@ -122,46 +122,63 @@ def test_updated_gram_matrix_equals_a_fresh_one(inputs):
     x = rng.exponential(size=(rows, inputs)).round(1)
     y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=rows)
     model, data = AtomModel(PRIOR, learns_noise=True), data_of(x, y)
-    moves, zero = kernel.moves_for(model, inputs), jnp.zeros(())
-    marks = jnp.zeros((2 * SLOTS, ramps.mark_count(inputs)))
+    marks = np.zeros((2 * SLOTS, ramps.mark_count(inputs)))
 
-    def advance(state, dice):
-        state, info = kernel.step(model, moves, dice, state, data, zero)
+    def advance(state, key):
+        state, info = kernel.run(model, Dice.roll(key, 1, 4, marks.shape[1]), state, data, 0.0)
         # After every step, because a later move would overwrite a stale row.
-        fresh = kernel.init(model, state.position, data, zero)
-        errors = [
-            abs(own - new).max(initial=0)
-            for own, new in zip(state.products, fresh.products, strict=True)
-        ]
-        errors.append(abs(state.log_density - fresh.log_density))
-        return state, (info, jnp.stack(errors))
+        pairs = zip(state.products, kernel.init(state.position, data).products, strict=True)
+        return state, (info, jnp.stack([abs(own - new).max(initial=0) for own, new in pairs]))
 
-    @jax.jit
-    def run(key):
-        state = kernel.init(
-            model, Position(marks, jnp.zeros(len(marks), bool), zero, HYPER), data, zero
-        )
-        return jax.lax.scan(advance, state, Dice.roll(key, 2000, marks.shape[1]))
-
-    state, (info, errors) = jax.tree.map(np.asarray, run(jax.random.key(0)))
-    assert set(info.move[info.is_accepted]) == set(range(len(moves)))
+    state = init(Position(marks, np.zeros(len(marks), bool), -1.0, HYPER), data)
+    keys = jax.random.split(jax.random.key(0), 500)
+    state, (info, errors) = jax.tree.map(np.asarray, jax.lax.scan(advance, state, keys))
+    assert set(info.wandered[info.has_changed]) == {False, True}
     assert errors.max() < 1e-7
     columns = np.column_stack([features(state.position, data, x), y])
     np.testing.assert_allclose(state.products.gram, columns.T @ columns, atol=1e-7)
 
 
+@pytest.mark.parametrize("correlation", [0.0, 0.7])
+def test_gains_are_differences_of_the_marginal_likelihood(correlation):
+    rng = np.random.default_rng(5)
+    present, new, y = rng.uniform(size=(9, 4)), rng.uniform(size=(9, 3)), rng.normal(size=9)
+    present[:, 1], is_correlated = 0, np.array([True, False, True, False])  # 1 is an empty slot.
+    new[:, 2] = present[:, 0]
+    log_scales, tried = rng.normal(size=4), rng.normal(size=(3, 2))
+
+    def log_density(columns, log_scales, is_correlated):
+        correlations = correlation * np.outer(is_correlated, is_correlated)
+        np.fill_diagonal(correlations, 1)
+        columns = columns * np.exp(log_scales)
+        covariance = columns @ correlations @ columns.T + 0.4**2 * np.eye(9)
+        return stats.multivariate_normal(cov=covariance).logpdf(y)
+
+    bordered = np.column_stack([present, y])
+    prior = marginal.Normal(log_scales, is_correlated, correlation)
+    gains = jax.jit(marginal.log_gains)(
+        bordered.T @ bordered, new.T @ bordered, (new**2).sum(axis=0), prior, tried, 0.4
+    )
+    for (own, scale), log_scale in zip(np.ndindex(tried.shape), tried.flat, strict=True):
+        after = log_density(
+            np.c_[present, new[:, own]], np.r_[log_scales, log_scale], np.r_[is_correlated, True]
+        )
+        assert gains[own, scale] == pytest.approx(
+            after - log_density(present, *prior[:2]), abs=1e-9
+        )
+
+
 def test_padding_changes_nothing():
     rng = np.random.default_rng(4)
     x, y = rng.normal(size=(50, 1)).round(1), rng.normal(size=50)
-    arguments = AtomModel(PRIOR, learns_noise=False), awkward_atoms(rng, 1)
-    plain, padded = (init(*arguments, data_of(x, y, padding=n), 0.0) for n in (0, ROWS - 50))
-    np.testing.assert_allclose(np.hstack(padded.products), np.hstack(plain.products), atol=1e-9)
-    np.testing.assert_allclose(padded.log_density, plain.log_density, rtol=1e-12)
+    position = awkward_atoms(rng, 1)
+    plain, padded = (products_of(position, data_of(x, y, padding=n)) for n in (0, ROWS - 50))
+    np.testing.assert_allclose(np.hstack(padded), np.hstack(plain), atol=1e-9)
 
 
 @jax.jit
 def log_marginal(gram, log_scales, noise, rows):
-    independent = marginal.Normal.of(log_scales, jnp.zeros(len(log_scales), bool), 0.0)
+    independent = marginal.Normal(log_scales, jnp.zeros(len(log_scales), bool), 0.0)
     return marginal.log_marginal(gram, independent, noise, rows)
 
 
@@ -178,8 +195,8 @@ def test_log_density_is_that_of_y_with_a_background_and_correlated_weights():
     covariance = atoms @ (correlation + (1 - correlation) * np.eye(SLOTS)) @ atoms.T
     covariance += terms @ terms.T + 3**2 + 0.4**2 * np.eye(50)
     truth = stats.multivariate_normal(cov=covariance).logpdf(y)
-    truth += jax.jit(PRIOR.log_set_density)(position.marks, position.active)
-    found = init(AtomModel(PRIOR, learns_noise=False), position, data, 0.0).log_density
+    log_density = jax.jit(AtomModel(PRIOR, learns_noise=False).log_density)
+    found = log_density(position, products_of(position, data), data, 0.0)
     np.testing.assert_allclose(found, truth, atol=1e-7)
 
 
@@ -217,7 +234,7 @@ def collinear_errors(noise, seed):
     marks = rng.uniform(size=(SLOTS // 2, 3)).repeat(2, axis=0)
     marks[1::2, CENTRE] += 1 / ROWS
     position = Position(marks, np.ones(SLOTS, bool), 0.0, HYPER)
-    log_scales = np.append(PRIOR.log_scales(marks), np.log(PRIOR.largest_scale))
+    log_scales = np.append(PRIOR.log_scales(marks[:, ramps.SCALE]), np.log(PRIOR.largest_scale))
     columns = features(position, AtomData.of(x, x[:, 0], noise), x)
     f = columns @ rng.normal(0, np.exp(log_scales))
     y = rng.normal((f - f.mean()) / f.std(), noise)

@@ -3,8 +3,10 @@
 import jax
 import numpy as np
 import pytest
+from lowering import assert_products_are_precise
 
 import jaxbnn
+from jaxbnn import diagnostics
 from jaxbnn.atoms.model import AtomData, AtomModel
 from jaxbnn.engine.compiled import compile_chunk
 from jaxbnn.engine.devices import chain_mesh
@@ -30,9 +32,9 @@ def jumps(inputs):
     return x, rng.normal(truth(x), NOISE)
 
 
-def fit(x, y, capacity=22, **options):
-    defaults = {"prior": PRIOR, "chains": 2, "draws": 100, "warmup": 4000, "standardize": False}
-    sampler = ReversibleJump(thin=64, capacity=capacity)
+def fit(x, y, capacity=22, rounds=1, **options):
+    defaults = {"prior": PRIOR, "chains": 2, "draws": 100, "warmup": 600, "standardize": False}
+    sampler = ReversibleJump(thin=16, capacity=capacity, most_rounds=rounds)
     return jaxbnn.fit(x, y, sampler=sampler, **defaults | options)
 
 
@@ -108,6 +110,16 @@ def test_another_number_of_rows_compiles_no_sampler_code(caplog):
         jax.jit(lambda: 0)()  # Shows that compilations are seen.
     compiled = [text for text in caplog.messages if text.startswith("Compiling")]
     assert len(compiled) == 1, compiled
+
+
+def test_rounds_are_added_only_while_the_chains_disagree(monkeypatch):
+    data = jumps(1)
+    once = fit(*data)
+    for has_mixed in True, False:
+        monkeypatch.setattr(diagnostics, "has_mixed", lambda _, answer=has_mixed: answer)
+        longer = fit(*data, rounds=3)
+        assert longer.noise.shape == once.noise.shape
+        assert np.array_equal(longer.noise, once.noise) == has_mixed
 
 
 def square_wave():
@@ -219,7 +231,7 @@ def test_options_that_do_not_apply_are_refused(options, message):
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
     model, mesh = AtomModel(PRIOR, learns_noise=True), chain_mesh(4)
-    program = ReversibleJump(thin=8, capacity=8).program(model, ROWS)
+    program = ReversibleJump(8, 8, 4, 1).program(model, ROWS)
     with jax.enable_x64(True):
         keys, data = chain_keys(0, 4, mesh), AtomData.of(*jumps(inputs), 1.0, PRIOR.terms(inputs))
         states, _ = jax.eval_shape(jax.vmap(program.start, (0, None)), keys, data)
@@ -227,10 +239,11 @@ def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
         exported = jax.export.export(chunk, platforms=[platform])(keys, states, data, 1, 1)
     assert exported.platforms == (platform,)
     assert "lapack" not in exported.mlir_module()
+    assert_products_are_precise(exported)
 
 
 def test_a_learned_noise_takes_over_from_the_blur():
-    program = ReversibleJump().program(AtomModel(PRIOR, learns_noise=True), ROWS)
+    program = ReversibleJump(8, 8, 4, 1).program(AtomModel(PRIOR, learns_noise=True), ROWS)
     x, y = jumps(1)
     with jax.enable_x64(True):
         data = AtomData.of(x, y, y.std())

@@ -1,4 +1,4 @@
-"""The hybrid's dynamics against a correlated normal whose gradients are noisy."""
+"""The coin-flip dynamics against a correlated normal whose gradients are noisy."""
 
 import jax
 import jax.numpy as jnp
@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from monte_carlo import STEP_BIAS, Moments, assert_moments_agree, moments
 
+from jaxbnn import lazy
 from jaxbnn.kernels import coin_sghmc
+from jaxbnn.kernels.langevin import Parameters, State, Target
 
 CURVATURE = np.array([[4.0, 3.0, 0.0], [3.0, 4.0, 1.0], [0.0, 1.0, 1.0]])
 PULL, PRIOR_PRECISION = np.array([1.0, -2.0, 0.5]), np.array([0.5, 1.0, 2.0])
@@ -25,14 +27,21 @@ def sample(assumed_gradient_noise):
             error_key, np.zeros(3), GRADIENT_NOISE * CURVATURE, (GRADIENTS, CHAINS)
         )
         coins = jax.random.bits(coin_key, (2, CHAINS, 3))
-        layers = [coin_sghmc.Layer(STRIDE, ROOT, PRIOR_PRECISION, coins)]
         state = coin_sghmc.run(
-            gradient, *state, errors, layers, friction=0.02, gradient_noise=assumed_gradient_noise
+            state,
+            errors,
+            Target(gradient, lambda weights: [-PRIOR_PRECISION * weights[0]]),
+            GRADIENTS,
+            coins=[coins],
+            strides=[STRIDE],
+            friction=0.02,
+            gradient_noise=assumed_gradient_noise,
+            roots=[ROOT],
         )
         return state, state[0][0]
 
     zeros = [jnp.zeros((CHAINS, 3))]  # Each row of the layer is a chain of its own.
-    draws = jax.lax.scan(run, (zeros, zeros), jax.random.split(jax.random.key(0), RUNS))[1]
+    draws = jax.lax.scan(run, State(zeros, zeros), jax.random.split(jax.random.key(0), RUNS))[1]
     return np.swapaxes(draws[20:], 0, 1)
 
 
@@ -50,3 +59,16 @@ def test_draws_have_the_exact_moments():
 def test_the_comparison_fails_if_the_gradients_noise_is_ignored():
     with pytest.raises(AssertionError, match="wrong variance"):
         assert_is_the_normal(sample(0.0))
+
+
+def test_the_kernel_runs_in_blackjax_s_own_loop():
+    target = Target(lambda at, _: PULL - at @ CURVATURE, lambda at: -PRIOR_PRECISION * at)
+    algorithm = coin_sghmc.as_top_level_api(target, Parameters(1.0, STRIDE, 0.0))
+    _, draws = lazy.blackjax().util.run_inference_algorithm(
+        jax.random.key(0),
+        algorithm._replace(step=lambda key, state: (algorithm.step(key, state, None), None)),
+        RUNS,
+        initial_position=jnp.zeros((CHAINS, 3)),
+        transform=lambda state, _: state.position,
+    )
+    assert_is_the_normal(np.swapaxes(draws[20:], 0, 1))

@@ -49,7 +49,7 @@ NETWORK = CustomNetwork(apply, init)
 
 
 @cache
-def fitted(sampler="sghmc", rows=ROWS, batch_size=16):
+def fitted(sampler="coin_sghmc", rows=ROWS, batch_size=16):
     return jaxbnn.fit(
         X[:rows],
         Y[:rows],
@@ -79,7 +79,7 @@ def assert_matches_closed_form(posterior, bias):
 @pytest.mark.parametrize(
     ("arguments", "bias"),
     [
-        pytest.param((), STEP_BIAS, id="sghmc"),  # SGLD shares its start and tuning.
+        pytest.param((), STEP_BIAS, id="coin_sghmc"),  # SGHMC and SGLD share its start and tuning.
         pytest.param(("nuts", FEW, None), 0, id="nuts"),
     ],
 )

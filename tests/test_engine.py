@@ -3,18 +3,21 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from lowering import assert_products_are_precise
 from small_fit import NETWORK, ROWS, TRUTH, X, Y, fit, healthy, rms
 
-from jaxbnn.engine import compiled, loop
+from jaxbnn.engine import compiled, devices, loop
 from jaxbnn.engine.devices import chain_mesh
+from jaxbnn.fitting import describe_fit
 from jaxbnn.model import Data, Model
 from jaxbnn.priors import Adaptive, Relaxed
-from jaxbnn.samplers import NUTS, SGHMC, SGLD
+from jaxbnn.samplers import NUTS, SGHMC, SGLD, CoinSGHMC
 
 
 def test_the_same_seed_gives_the_same_draws_however_they_are_chunked(monkeypatch):
@@ -35,6 +38,36 @@ def test_other_seeds_give_other_draws_without_compiling(caplog):
     assert "Compiling" not in caplog.text
     first_weights = np.concatenate([first.theta[:, 0, 0], second.theta[:, 0, 0]])
     assert len(set(first_weights)) == 8
+
+
+def test_a_chunk_reuses_the_memory_of_its_states_and_compiles_once(caplog):
+    program = SGLD().program(Model(type(NETWORK)(2, depth=0), Relaxed(), ROWS, False), ROWS)
+    mesh, data = chain_mesh(2), Data(*map(np.float32, (X, Y, 1)))
+    with jax.log_compiles():
+        loop.run_chains(program, data, chains=2, warmup=100, draws=40, seed=0, progress=False)
+    assert caplog.text.count("Finished XLA compilation of jit(on_device)") == 2  # Tune and move.
+    keys = loop.chain_keys(0, 2, mesh)
+    data = jax.device_put(data, jax.NamedSharding(mesh, compiled.SHARED))
+    states, _ = compiled.compile_start(program, mesh, False)(keys, data, None)
+    compiled.compile_chunk(program, type(program).move, mesh, False)(keys, states, data, 1, 1)
+    assert states.state.position.is_deleted()
+
+
+@pytest.mark.parametrize(
+    ("platform", "count", "rows", "chains"),
+    [
+        ("cpu", 2, 100, 4),
+        ("cpu", 6, 100, 6),
+        ("cpu", 64, 100, 8),
+        ("gpu", 2, 100, 64),
+        ("gpu", 1, 10**6, 4),
+    ],
+)
+def test_default_chains_fill_the_devices(monkeypatch, platform, count, rows, chains):
+    monkeypatch.setattr(devices, "available_devices", lambda: [Mock(platform=platform)] * count)
+    settings = describe_fit(rows, 1)
+    assert settings["chains"] == chains
+    assert settings["sampler"]["candidates"] == (16 if platform == "cpu" else 64)
 
 
 def test_chains_need_not_divide_among_devices():
@@ -66,7 +99,12 @@ def test_one_chain_with_minibatches_and_clipping():
 
 @pytest.mark.parametrize(
     ("sampler", "prior"),
-    [(SGHMC(), Adaptive(rate=3.0, rows=4)), (SGLD(), Relaxed(0.2, 1e-3)), (NUTS(), Relaxed())],
+    [
+        (CoinSGHMC(), Adaptive(rate=3.0, rows=4)),
+        (SGHMC(), Relaxed()),
+        (SGLD(), Relaxed(0.2, 1e-3)),
+        (NUTS(), Relaxed()),
+    ],
     ids=lambda part: part.name,
 )
 def test_every_step_lowers_for_accelerators(sampler, prior):
@@ -89,6 +127,7 @@ def test_every_step_lowers_for_accelerators(sampler, prior):
         assert exported.platforms == ("cuda", "tpu")
         assert exported.nr_devices == 2
         assert "callback" not in exported.mlir_module()
+        assert_products_are_precise(exported)
 
 
 FRESH_PROCESS = """

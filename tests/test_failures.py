@@ -3,14 +3,15 @@
 import jax
 import numpy as np
 import pytest
+from scipy import signal
 from small_fit import NETWORK, NOISE, ROWS, TRUTH, X, Y, faults, fit, healthy, rms
 
 import jaxbnn
-from jaxbnn import diagnostics, health
+from jaxbnn import diagnostics, health, lazy
 from jaxbnn.engine import loop
-from jaxbnn.samplers import SGHMC
+from jaxbnn.samplers import CoinSGHMC
 
-RECKLESS = SGHMC(step_scale=50)
+RECKLESS = CoinSGHMC(step_scale=50)
 
 
 def test_a_step_far_too_long_raises():
@@ -32,12 +33,13 @@ def spoil_before_sampling(monkeypatch, spoil):
         chunk = compile_chunk(program, step, *placement)
 
         def spoiling(keys, chains, *rest):
-            if step is type(program).move and rest[-1] > 0 and pending:
+            if step is type(program).move and pending:
                 edited = jax.tree.map(np.array, chains)
                 pending.pop()(edited)
                 chains = jax.device_put(edited, keys.sharding)
             return chunk(keys, chains, *rest)
 
+        spoiling.lower = chunk.lower
         return spoiling
 
     monkeypatch.setattr(loop, "compile_chunk", compile_spoiling)
@@ -142,3 +144,13 @@ def test_independent_draws_read_as_such_even_where_f_is_clipped():
     assert summary.rhat == pytest.approx(1, abs=0.01)
     assert summary.ess == pytest.approx(800, rel=0.15)
     assert summary.warnings == ()
+
+
+@pytest.mark.parametrize("persistence", [0, 0.7, 0.99])
+def test_mixing_figures_are_those_of_blackjax(persistence):
+    values = signal.lfilter([1], [1, -persistence], WHITE, axis=1)
+    values *= np.c_[[1, 1, 1, 1.5]][..., None]  # Only the tails' R-hat sees this.
+    summary, blackjax = diagnostics.summarise(values, np.ones(1), {}, [], []), lazy.blackjax()
+    rhat, ess = jax.jit(lambda own: (blackjax.rhat(own), blackjax.ess_bulk(own)))(values)
+    assert summary.rhat == pytest.approx(np.median(rhat), abs=1e-3)
+    assert summary.ess == pytest.approx(np.median(ess), rel=0.05)

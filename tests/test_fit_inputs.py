@@ -90,7 +90,9 @@ def test_one_row_leaves_wide_intervals():
 
 def test_weights_cross_even_the_papers_spike():
     prior = Relaxed.from_paper(jaxbnn.theory.sizes(1000, 1.5, 1))
-    posterior = fit(prior=prior, sampler=jaxbnn.samplers.SGHMC(start="adam"), noise=NOISE, draws=50)
+    posterior = fit(
+        prior=prior, sampler=jaxbnn.samplers.CoinSGHMC(start="adam"), noise=NOISE, draws=50
+    )
     assert posterior.summary().statistics["connected_turnover"] > 0 and faults(posterior) == []
     assert rms(posterior.predict(X) - TRUTH) < NOISE
     assert (posterior.noise == NOISE).all()

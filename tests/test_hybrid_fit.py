@@ -106,7 +106,8 @@ def test_awkward_targets_give_sound_fits(kind):
     assert np.median(abs(posterior.predict(X) - expected)) < tolerance
     assert not posterior.summary().dropped_chains
     if kind == "pure noise":
-        assert posterior.inclusion().sum() < 3  # One gate is always open.
+        # The prior opens 2 ± 1.4 gates, and each of the two chains is worth at least one draw.
+        assert posterior.inclusion().sum() < 2 + 3 * 1.4 / np.sqrt(2)
 
 
 def test_the_recorded_noise_is_that_of_the_draws_when_early_rounds_are_undone():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lowering import assert_products_are_precise
 from monte_carlo import STANDARD_ERRORS, moments
 from scipy import stats
 
@@ -35,14 +36,19 @@ class ShortReach(HybridProgram):
         return 0.7
 
 
-PROGRAM = ShortReach(MODEL, 8, gradients=10, passes=1, flips=2, step_scale=1.0, most_rounds=1)
+PROGRAM = ShortReach(
+    MODEL, 8, gradients=10, passes=1, flips=2, visits=6, step_scale=1.0, most_rounds=1
+)
 DATA = Data(X, Y, 1.0)
 WIDEST_ERROR = 0.08  # In standard deviations. Wider error bars would let any sampler pass.
 
 
 @pytest.fixture(autouse=True)
 def two_blocks(monkeypatch):
-    monkeypatch.setattr("jaxbnn.kernels.corners.BLOCK", 4)
+    """Of slots and of rows, as on a very large table."""
+    monkeypatch.setattr("jaxbnn.kernels.corners.BLOCK", 3)
+    monkeypatch.setattr("jaxbnn.blocks.LONG", 4)
+    monkeypatch.setattr("jaxbnn.blocks.LONG_BLOCK", 4)
 
 
 def parts(draws):
@@ -98,7 +104,7 @@ def reference():
 
 
 def assert_sampler_matches(weights):
-    run = loop.run_chains(PROGRAM, DATA, chains=4, warmup=200, draws=9000, seed=0, progress=False)
+    run = loop.run_chains(PROGRAM, DATA, chains=4, warmup=200, draws=12000, seed=0, progress=False)
     found = features(HybridDraws.of(3, MODEL.dense, run.draws.parameters))
     weights = weights / weights.sum()
     misses = {}
@@ -136,6 +142,7 @@ def test_the_sweep_lowers_for_accelerators():
         chunk = compiled.compile_chunk(PROGRAM, type(PROGRAM).sweep, mesh, True)
         exported = jax.export.export(chunk, platforms=["cuda", "tpu"])(keys, states, data, 1, 1)
     assert "callback" not in exported.mlir_module()
+    assert_products_are_precise(exported)
 
 
 @pytest.mark.parametrize("shape", [1.0, 2.0, 300.0])

@@ -10,8 +10,8 @@ from monte_carlo import STEP_BIAS, Moments, assert_moments_agree, moments
 from scipy import special, stats
 
 import jaxbnn
-from jaxbnn.kernels import sghmc, sgld
-from jaxbnn.samplers import SGHMC, SGLD
+from jaxbnn.kernels import coin_sghmc, sghmc, sgld
+from jaxbnn.samplers import SGHMC, SGLD, CoinSGHMC
 
 pytestmark = pytest.mark.filterwarnings("error::jaxbnn.SamplingWarning")
 
@@ -62,6 +62,8 @@ def assert_weights_match(posterior, mean, covariance, bias):
         pytest.param("nuts", FEW, None, 0, id="nuts"),
         pytest.param("sghmc", FEW, None, STEP_BIAS, id="sghmc"),
         pytest.param("sghmc", MANY, 16, STEP_BIAS, id="sghmc-256-batches"),
+        pytest.param("coin_sghmc", FEW, None, STEP_BIAS, id="coins"),
+        pytest.param("coin_sghmc", MANY, 16, STEP_BIAS, id="coins-256-batches"),
         pytest.param("sgld", FEW, None, STEP_BIAS, id="sgld"),
         pytest.param(SGLD(thin=150), 256, 32, STEP_BIAS, id="sgld-8-batches"),
     ],
@@ -77,6 +79,8 @@ def test_known_noise(sampler, rows, batch_size, bias):
         pytest.param("nuts", FEW, None, 0, id="nuts"),
         pytest.param("sghmc", FEW, None, STEP_BIAS, id="sghmc"),
         pytest.param("sghmc", MANY, 256, STEP_BIAS, id="sghmc-16-batches"),
+        pytest.param("coin_sghmc", FEW, None, STEP_BIAS, id="coins"),
+        pytest.param("coin_sghmc", MANY, 256, STEP_BIAS, id="coins-16-batches"),
         pytest.param("sgld", FEW, None, STEP_BIAS, id="sgld"),
     ],
 )
@@ -97,7 +101,7 @@ def test_learned_noise_against_quadrature(sampler, rows, batch_size, bias):
 
 
 def without_look_ahead(rng_key, state, minibatches, target, tuned):
-    return sghmc.step(rng_key, state, minibatches, target, tuned._replace(gradient_noise=0.0))
+    return coin_sghmc.step(rng_key, state, minibatches, target, tuned._replace(gradient_noise=0.0))
 
 
 def too_warm(rng_key, state, minibatches, target, tuned):
@@ -115,7 +119,7 @@ def step_blind_to_minibatches(curvature, gradient_noise):
 @pytest.mark.parametrize(
     ("sampler", "fault", "rows", "batch_size"),
     [
-        pytest.param(SGHMC, {"step": without_look_ahead}, MANY, 16, id="no-look-ahead"),
+        pytest.param(CoinSGHMC, {"step": without_look_ahead}, MANY, 16, id="no-look-ahead"),
         pytest.param(SGHMC, {"step": too_warm}, FEW, None, id="temperature-1.3"),
         pytest.param(SGLD, {"largest_step_size": step_blind_to_minibatches}, 256, 32, id="step"),
     ],

@@ -5,11 +5,14 @@ import pickle
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors import safe_open
-from scipy import stats
+from scipy import special, stats
 from small_fit import NETWORK, NOISE, TRUTH, X, Y, healthy, rms
 
 import jaxbnn
+from jaxbnn.normal_mixture import mixture_quantile
 
 NEW_X = np.random.default_rng(1).uniform(-1, 1, (300, 2))
 NEW_Y = 5 + 2 * abs(NEW_X[:, 0]) + np.linspace(-1, 1, 300)
@@ -150,3 +153,19 @@ def test_a_folder_or_a_missing_file_is_refused(tmp_path):
         jaxbnn.load(tmp_path)
     with pytest.raises(FileNotFoundError):
         jaxbnn.load(tmp_path / "absent")
+
+
+@settings(deadline=None, derandomize=True, max_examples=100)
+@given(
+    st.integers(1, 40),
+    st.sampled_from([0, 0.1, 3, 1000]),
+    st.sampled_from([0, 3]),
+    st.sampled_from([1e-6, 0.05, 0.37, 0.95, 1 - 1e-6]),
+)
+def test_mixture_quantiles_hold_their_share(draws, scatter, log_scatter, share):
+    rng = np.random.default_rng(draws)
+    means = 1e4 + scatter * rng.standard_t(2, (draws, 20))
+    scales = np.exp(log_scatter * rng.uniform(size=means.shape))
+    found = mixture_quantile(means, scales, share)
+    below, above = (special.ndtr((found + step - means) / scales).mean(0) for step in (-0.01, 0.01))
+    assert np.all((below <= share + 1e-12) & (share - 1e-12 <= above))

@@ -8,7 +8,7 @@ from sparse_reference import Shape
 
 import jaxbnn
 from jaxbnn.priors import Adaptive, Mixture, SpikeSlab
-from jaxbnn.samplers import SGHMC
+from jaxbnn.samplers import CoinSGHMC
 
 pytestmark = pytest.mark.filterwarnings("error::jaxbnn.SamplingWarning")
 
@@ -20,7 +20,7 @@ SHALLOW = Shape(1, 1, 2)
 
 
 def fit(prior, network=None):
-    options = {"sampler": SGHMC(thin=25), "warmup": 1000, "draws": 1000}
+    options = {"sampler": CoinSGHMC(thin=25), "warmup": 1000, "draws": 1000}
     return jaxbnn.fit(X, Y, prior=prior, network=network, noise=NOISE, standardize=False, **options)
 
 

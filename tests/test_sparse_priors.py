@@ -146,7 +146,10 @@ def test_a_sweep_keeps_the_dense_default_apart_from_the_sparse_mixture():
             lambda: describe_fit(9, 1, prior=SpikeSlab(5), network=Network(1, 1, 1)),
             "only 4 weights",
         ),
-        (lambda: describe_fit(9, 1, prior="spike_slab", sampler="nuts"), "auto, sghmc, sgld"),
+        (
+            lambda: describe_fit(9, 1, prior="spike_slab", sampler="nuts"),
+            "auto, coin_sghmc, sghmc, sgld",
+        ),
         (lambda: describe_fit(9, 1, prior="adaptive", network=Network()), "Leave network out"),
         (lambda: describe_fit(1, 1, prior="adaptive"), "at least 2 rows"),
         (lambda: describe_fit(2, 1, prior=Adaptive(capacity=2)), "no N up to the capacity"),

@@ -13,7 +13,7 @@ import jaxbnn
 from jaxbnn import Network, blocks
 from jaxbnn.model import Data, Model
 from jaxbnn.priors import SpikeSlab
-from jaxbnn.samplers import SGHMC
+from jaxbnn.samplers import CoinSGHMC
 from jaxbnn.tuning import preconditioner
 from jaxbnn.tuning.embedding import Ramps, embed, most_ramps
 
@@ -104,7 +104,13 @@ def test_a_fit_in_the_users_units_keeps_its_jumps_and_moves(tmp_path):
     y = truth + rng.normal(0, 3, len(x))
     with warnings.catch_warnings(action="error", category=jaxbnn.SamplingWarning):
         posterior = jaxbnn.fit(
-            x, y, prior="mixture", sampler=SGHMC(start_steps=6000), chains=3, draws=80, warmup=3000
+            x,
+            y,
+            prior="mixture",
+            sampler=CoinSGHMC(start_steps=1000),
+            chains=3,
+            draws=80,
+            warmup=3000,
         )
     # Four levels fitted to 500 rows err by about 0.27; a jump off by one row would add 0.9.
     assert rms(posterior.predict(x) - truth) < 0.6

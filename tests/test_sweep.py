@@ -81,7 +81,12 @@ def test_a_sweep_recovers_the_exponent_and_writes_its_outputs(capsys):
     assert ",".join(slopes) == "function,prior,sampler,exponent,low,high"
     assert results[["n", "seed"]].to_numpy().tolist() == [[32, 0], [32, 1], [64, 0], [64, 1]]
     np.testing.assert_allclose(results["draw_error"], results["n"] ** -EXPONENT)
-    assert list(slopes.iloc[0]) == ["heavisine", "mixture", "sghmc", *[pytest.approx(EXPONENT)] * 3]
+    assert list(slopes.iloc[0]) == [
+        "heavisine",
+        "mixture",
+        "coin_sghmc",
+        *[pytest.approx(EXPONENT)] * 3,
+    ]
 
     out, err = capsys.readouterr()
     assert "0.400 [0.400, 0.400] 0.333 0.250 interval unreliable" in " ".join(out.split())
@@ -92,8 +97,8 @@ def test_a_sweep_recovers_the_exponent_and_writes_its_outputs(capsys):
 
 
 def test_methods_see_the_same_data_and_share_compilations(fit):
-    sweep("--priors mixture gaussian --samplers auto sghmc --chains 2 --draws 7 --warmup 300")
-    assert len(fit.calls) == 8, "auto and sghmc are one sampler"
+    sweep("--priors mixture gaussian --samplers auto coin_sghmc --chains 2 --draws 7 --warmup 300")
+    assert len(fit.calls) == 8, "auto and coin_sghmc are one sampler"
     assert len(list(groupby(fit.calls, lambda call: (call.n, call.prior)))) == 4
     assert {(c.noise, c.chains, c.draws, c.warmup) for c in fit.calls} == {(0.2, 2, 7, 300)}
     data = {(call.n, call.seed, call.x.tobytes(), call.y.tobytes()) for call in fit.calls}
@@ -168,7 +173,7 @@ def test_a_newer_format_stops_the_sweep_and_is_kept(fit, capsys):
 def test_a_failed_cell_is_listed_left_out_and_retried(fit, capsys):
     fit.raises[32, 1] = jaxbnn.SamplingError("every chain diverged")
     assert sweep() == 1
-    listing = "heavisine, mixture / sghmc, n = 32, seed 1: every chain diverged"
+    listing = "heavisine, mixture / coin_sghmc, n = 32, seed 1: every chain diverged"
     assert listing in capsys.readouterr().out
     assert listing in Path("out/report.html").read_text("utf-8")
     assert list(pd.read_csv("out/results.csv")["draw_error"].isna()) == [False, True, False, False]

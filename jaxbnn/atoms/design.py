@@ -23,14 +23,19 @@ class RowDesign(NamedTuple):
 
     @classmethod
     def of(cls, x: NDArray, y: NDArray) -> Self:
-        return cls(jnp.asarray(x.T), jnp.asarray(y))
+        return cls(*jax.device_put((x.T, y)))
 
     def footprint(self, ramp: Ramp) -> Array:
-        along = jnp.sum(ramp.slopes[:, None] * self.x[ramp.inputs], axis=0)
-        return jnp.clip((along - ramp.low) / (ramp.high - ramp.low), 0, 1)
+        # XLA's CPU loops are scalar if a gather is fused into them.
+        columns = jax.lax.optimization_barrier([self.x[own] for own in ramp.inputs])
+        along = sum(slope * column for slope, column in zip(ramp.slopes, columns, strict=True))
+        return jnp.clip((along - ramp.low) * (1 / (ramp.high - ramp.low)), 0, 1)
 
     def products(self, footprint: Array, others: Array) -> Array:
         return others @ footprint
+
+    def norm(self, footprint: Array) -> Array:
+        return jnp.sum(footprint**2)
 
     def totals(self, footprint: Array) -> Array:
         """The products with the constant and with y."""
@@ -71,6 +76,9 @@ class SortedDesign(NamedTuple):
         ) / (a.width * b.width)
         level_together = self.sums[-1, COUNT] - jnp.maximum(a.end[COUNT], b.end[COUNT])
         return rising_together + a.rise_after(b.end) + b.rise_after(a.end) + level_together
+
+    def norm(self, footprint: Array) -> Array:
+        return self.products(footprint, footprint[None])[0]
 
     def totals(self, footprint: Array) -> Array:
         """The products with the constant and with y."""

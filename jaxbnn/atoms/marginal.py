@@ -6,7 +6,7 @@ it can err by a unit of log-likelihood, or fail outright. Callers therefore work
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,21 +15,31 @@ from jax.typing import ArrayLike
 
 
 class Normal(NamedTuple):
-    """A prior on weights, with mean 0 and precision diag(ridge) - outer(coupling, coupling)."""
+    """A prior on weights with mean 0, in which every marked pair has the same correlation.
 
-    ridge: Array
-    coupling: Array
-    log_determinant: Array  # Of the precision.
+    Its precision is diag(ridge) - outer(pull, pull) / spread. The second term is what remains of
+    one standard normal variable that pulls on all marked weights.
+    """
 
-    @classmethod
-    def of(cls, log_scales: Array, is_correlated: Array, correlation: Array | float) -> Self:
-        """Weight k has scale exp(log_scales[k]), and every marked pair has `correlation`."""
-        log_own = log_scales + 0.5 * is_correlated * jnp.log1p(-correlation)
-        odds = correlation / (1 - correlation)
-        spread = 1 + odds * is_correlated.sum()
-        inverse = jnp.exp(-log_own)
-        coupling = is_correlated * inverse * jnp.sqrt(odds / spread)
-        return cls(inverse**2, coupling, -2 * log_own.sum() - jnp.log(spread))
+    log_scales: Array
+    is_correlated: Array
+    correlation: Array | float
+
+    @property
+    def odds(self) -> Array | float:
+        return self.correlation / (1 - self.correlation)
+
+    @property
+    def log_ridge(self) -> Array:
+        return -2 * self.log_scales - self.is_correlated * jnp.log1p(-self.correlation)
+
+    @property
+    def pull(self) -> Array:
+        return self.is_correlated * jnp.sqrt(self.odds * jnp.exp(self.log_ridge))
+
+    @property
+    def spread(self) -> Array:
+        return 1 + self.odds * self.is_correlated.sum()
 
 
 def log_marginal(gram: Array, prior: Normal, noise: Array, rows: ArrayLike) -> Array:
@@ -38,15 +48,43 @@ def log_marginal(gram: Array, prior: Normal, noise: Array, rows: ArrayLike) -> A
     A feature that is zero in every row has no effect, so empty slots need no care.
     """
     pivots = jnp.diagonal(_factor(gram, prior, noise))
-    log_determinant = jnp.log(pivots[:-1]).sum() - 0.5 * prior.log_determinant
+    log_determinant = jnp.log(pivots[:-1]).sum()
+    log_determinant -= 0.5 * (prior.log_ridge.sum() - jnp.log(prior.spread))
     value = -log_determinant - 0.5 * (pivots[-1] ** 2 - 1) - rows * jnp.log(noise)
     return jnp.where(jnp.isnan(value), -jnp.inf, value - 0.5 * rows * math.log(math.tau))
+
+
+def log_gains(
+    gram: Array, crossed: Array, norms: Array, prior: Normal, log_scales: Array, noise: Array
+) -> Array:
+    """What one more correlated weight would add to `log_marginal`; -inf if singular.
+
+    Each row of `crossed` has a feature's products with the columns of `gram`, and the same row of
+    `log_scales` has the scales to try it at.
+    """
+    precision = 1 / noise**2
+    matrix = _with_ridge(gram[:-1, :-1] * precision, jnp.exp(prior.log_ridge))
+    sides = jnp.vstack([-prior.pull, gram[-1, :-1] * precision, crossed[:, :-1] * precision])
+    solved = jax.scipy.linalg.solve_triangular(_cholesky(matrix), sides.T, lower=True).T
+    # With the present weights integrated out, three remain: the common pull, y and the new one.
+    with_pull, with_y = jnp.sum(solved * solved[:2, None], axis=-1)
+    common, common_y = prior.spread - with_pull[0], -with_y[0]
+    before = common_y**2 / common - jnp.log(common)
+
+    new = Normal(log_scales, jnp.asarray(True), prior.correlation)
+    ridge, common = jnp.exp(new.log_ridge), common + prior.odds
+    own = (norms * precision - jnp.sum(solved[2:] ** 2, axis=1))[:, None] + ridge
+    own_common = -new.pull - with_pull[2:, None]
+    own_y = (crossed[:, -1] * precision - with_y[2:])[:, None] - own_common * common_y / common
+    own -= own_common**2 / common
+    after = common_y**2 / common + own_y**2 / own - jnp.log(common * own / ridge)
+    return jnp.where(jnp.isnan(after - before), -jnp.inf, 0.5 * (after - before))
 
 
 def sample_weights(rng_key: Array, gram: Array, prior: Normal, noise: Array) -> Array:
     """Draw the output weights from their conditional posterior."""
     factor = _factor(gram, prior, noise)
-    whitened = factor[-1, :-1] + jax.random.normal(rng_key, prior.ridge.shape, gram.dtype)
+    whitened = factor[-1, :-1] + jax.random.normal(rng_key, prior.log_scales.shape, gram.dtype)
     return jax.scipy.linalg.solve_triangular(factor[:-1, :-1], whitened, lower=True, trans=1)
 
 
@@ -58,25 +96,36 @@ def without_orthogonal(
     `overlaps` has their products with each row of `gram`, and `norms` with themselves. Returns the
     matrix that stands in for `gram`, and what to add to its `log_marginal`.
     """
-    ridge = noise**2 * jnp.exp(-2 * log_scales)
-    reduced = gram - (overlaps / (norms + ridge)) @ overlaps.T
-    return reduced, -0.5 * jnp.log1p(norms / ridge).sum()
+    reduced = gram - (overlaps * orthogonal_shares(norms, log_scales, noise)) @ overlaps.T
+    return reduced, -0.5 * jnp.log1p(norms * jnp.exp(2 * log_scales) / noise**2).sum()
+
+
+def orthogonal_shares(norms: Array, log_scales: Array, noise: Array) -> Array:
+    """Each such feature's posterior mean weight, for a unit of overlap with the residual."""
+    return 1 / (norms + noise**2 * jnp.exp(-2 * log_scales))
 
 
 def sample_orthogonal(
     rng_key: Array, with_residual: Array, norms: Array, log_scales: Array, noise: Array
 ) -> Array:
     """Draw those features' weights, given their products with what the others leave of y."""
-    total = norms + noise**2 * jnp.exp(-2 * log_scales)
+    shares = orthogonal_shares(norms, log_scales, noise)
     normal = jax.random.normal(rng_key, norms.shape, norms.dtype)
-    return with_residual / total + noise * normal / jnp.sqrt(total)
+    return with_residual * shares + noise * normal * jnp.sqrt(shares)
 
 
 def _factor(gram: Array, prior: Normal, noise: Array) -> Array:
     """Cholesky factor of the weights' precision, bordered by y. Its last pivot is the misfit."""
-    ridge = jnp.append(prior.ridge, 1)  # The 1 keeps a perfect fit positive definite.
-    matrix = gram * (1 / noise**2) + jnp.where(jnp.eye(len(gram), dtype=bool), ridge, 0)
-    coupling = jnp.append(prior.coupling, 0)
-    matrix -= jnp.outer(coupling, coupling)
+    # The 1 keeps a perfect fit positive definite.
+    matrix = _with_ridge(gram * (1 / noise**2), jnp.append(jnp.exp(prior.log_ridge), 1))
+    pull = jnp.append(prior.pull, 0)
+    return _cholesky(matrix - jnp.outer(pull, pull / prior.spread))
+
+
+def _with_ridge(matrix: Array, ridge: Array) -> Array:
+    return matrix + jnp.where(jnp.eye(len(matrix), dtype=bool), ridge, 0)
+
+
+def _cholesky(matrix: Array) -> Array:
     # The matrix is symmetric, and its transpose is already in LAPACK's order.
     return jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)

@@ -14,7 +14,8 @@ from jaxbnn import likelihood
 from jaxbnn.atoms import marginal
 from jaxbnn.atoms.background import Background
 from jaxbnn.atoms.design import Design, RowDesign, SortedDesign
-from jaxbnn.atoms.ramps import Quantiles
+from jaxbnn.atoms.ramps import SCALE, Quantiles
+from jaxbnn.diagnostics import diagnosed_rows
 from jaxbnn.priors.atoms import Atoms
 
 BORDER = 2  # The Gram matrix ends with the constant, then y.
@@ -26,6 +27,7 @@ class AtomData(NamedTuple):
     background: Background
     border: Array  # The Gram matrix of the constant and y.
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
+    diagnosed: RowDesign  # The rows at which f is watched.
 
     @classmethod
     def of(
@@ -35,9 +37,11 @@ class AtomData(NamedTuple):
         x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
         design = SortedDesign.of(x, y, padding) if x.shape[1] == 1 else RowDesign.of(x, y)
         background = Background.of(x, y, terms)
-        border = np.array([[len(y), y.sum()], [y.sum(), y @ y]])
-        rest = jax.device_put((border, np.asarray(noise_scale, np.float64)))
-        return cls(design, Quantiles.of(x, padding), background, *rest)
+        products = np.array([[len(y), y.sum()], [y.sum(), y @ y]])
+        border, noise = jax.device_put((products, np.asarray(noise_scale, np.float64)))
+        watched = diagnosed_rows(len(y))
+        diagnosed = RowDesign.of(x[watched], y[watched])
+        return cls(design, Quantiles.of(x, padding), background, border, noise, diagnosed)
 
     @property
     def rows(self) -> Array:
@@ -79,8 +83,8 @@ class AtomModel:
     def weight_prior(self, position: Position, data: AtomData) -> marginal.Normal:
         """The prior of each slot's weight, then of the constant."""
         prior = self.prior
-        return marginal.Normal.of(
-            jnp.append(prior.log_scales(position.marks), math.log(prior.largest_scale)),
+        return marginal.Normal(
+            jnp.append(prior.log_scales(position.marks[:, SCALE]), math.log(prior.largest_scale)),
             jnp.append(position.active, False),
             prior.correlation(position.hyper, data.inputs),
         )
@@ -88,13 +92,16 @@ class AtomModel:
     def log_density(
         self, position: Position, products: Products, data: AtomData, blur: Array
     ) -> Array:
-        """The log-posterior. `blur` is extra noise, which only warm-up uses."""
+        """The log-posterior given the atoms. `blur` is extra noise, which only warm-up uses."""
         noise = jnp.hypot(self.noise(position, data), blur)
         gram, value = marginal.without_orthogonal(*products, *self._terms(position, data), noise)
         value += marginal.log_marginal(gram, self.weight_prior(position, data), noise, data.rows)
         if self.learns_noise:
             value += likelihood.log_noise_prior(position.log_noise)
-        return value + self.prior.log_set_density(position.marks, position.active)
+        return value
+
+    def term_shares(self, position: Position, data: AtomData, noise: Array) -> Array:
+        return marginal.orthogonal_shares(*self._terms(position, data), noise)
 
     def sample_weights(
         self, rng_key: Array, position: Position, products: Products, data: AtomData

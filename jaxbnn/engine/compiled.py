@@ -37,6 +37,7 @@ def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Callable:
 def compile_chunk(program: Program, step: Callable, mesh: Mesh, vectorise: bool) -> Callable:
     """(chain keys, states, data, first iteration, count) -> (states, records).
 
+    The states are donated, and cannot be used again.
     Records fill the first `count` of LONGEST_CHUNK slots. The count is traced and keys depend
     on the iteration alone, so neither the compiled code nor the draws depend on the chunking.
     """
@@ -55,7 +56,7 @@ def compile_chunk(program: Program, step: Callable, mesh: Mesh, vectorise: bool)
         return jax.lax.fori_loop(0, count, advance, (state, slots))
 
     sharded = _over_chains(chunk, (CHAINS, CHAINS, SHARED, SHARED, SHARED), mesh, vectorise)
-    return jax.jit(sharded, compiler_options=program.compiler_options)
+    return jax.jit(sharded, donate_argnums=1, compiler_options=program.compiler_options)
 
 
 def _over_chains(function: Callable, specs: tuple[P, ...], mesh: Mesh, vectorise: bool) -> Callable:
@@ -64,7 +65,9 @@ def _over_chains(function: Callable, specs: tuple[P, ...], mesh: Mesh, vectorise
 
     def on_device(*arguments: Any) -> Any:
         def one_chain(own: tuple) -> Any:
-            return function(*own, *arguments[mapped:])
+            # For BlackJAX's products and a custom network's. Ours ask for it themselves.
+            with jax.default_matmul_precision("highest"):
+                return function(*own, *arguments[mapped:])
 
         if vectorise:
             return jax.vmap(one_chain)(arguments[:mapped])

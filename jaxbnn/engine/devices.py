@@ -8,6 +8,9 @@ import numpy as np
 from jax.sharding import Mesh
 
 CHAIN_AXIS = "chains"
+# Every further chain adds draws, which each prediction must then evaluate.
+LEAST_CHAINS, MOST_CPU_CHAINS, MOST_CHAINS_A_DEVICE = 4, 8, 32
+ROWS_A_DEVICE = 2**22  # Summed over its chains, each of which holds arrays as long as the table.
 
 
 def available_devices() -> list[jax.Device]:
@@ -19,6 +22,18 @@ def available_devices() -> list[jax.Device]:
         with contextlib.suppress(RuntimeError):  # JAX is already initialised.
             jax.config.update("jax_num_cpu_devices", usable_cores())
     return jax.local_devices()
+
+
+def has_accelerator() -> bool:
+    return available_devices()[0].platform != "cpu"
+
+
+def default_chains(rows: int) -> int:
+    """Enough chains to fill the devices, and at least four so that they can be compared."""
+    devices = len(available_devices())
+    if has_accelerator():
+        return devices * int(np.clip(ROWS_A_DEVICE // rows, LEAST_CHAINS, MOST_CHAINS_A_DEVICE))
+    return int(np.clip(devices, LEAST_CHAINS, MOST_CPU_CHAINS))
 
 
 def chain_mesh(chains: int) -> Mesh:

@@ -1,7 +1,7 @@
 """Run a program's stages for all chains, chunk by chunk."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -70,21 +70,22 @@ def run_chains(
             while iteration < end:
                 count = min(chunk_lengths.get(stage.step, 1), end - iteration)
                 began = time.perf_counter()
-                moved, records = jax.block_until_ready(
+                before = jax.tree.map(np.array, states) if program.can_grow else None
+                states, records = jax.block_until_ready(
                     chunk(keys, states, prepared, iteration, count)
                 )
-                if program.is_outgrown(moved):
+                if program.can_grow and program.is_outgrown(states):
                     # Growing at the very step that needs it keeps draws independent of chunking.
                     chunk_lengths[stage.step] = 1
-                    if count == 1:
-                        states = jax.device_put(program.grow(states), NamedSharding(mesh, CHAINS))
+                    before = program.grow(before) if count == 1 else before
+                    states = jax.device_put(before, NamedSharding(mesh, CHAINS))
                     continue
                 affordable = CHUNK_SECONDS * count / (time.perf_counter() - began)
                 longest = min(2 * chunk_lengths.get(stage.step, LONGEST_CHUNK), LONGEST_CHUNK)
                 chunk_lengths[stage.step] = int(np.clip(affordable, 1, longest))
                 if stage.keep:
                     kept.append(_to_host(records, np.s_[:chains, :count]))
-                states, iteration = moved, iteration + count
+                iteration += count
                 advance(stage.label, count)
     return Run(_to_host(start, np.s_[:chains]), _thinned(kept, draws))
 
@@ -97,16 +98,16 @@ def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
     return jax.device_put(keys, NamedSharding(mesh, CHAINS))
 
 
-def _compile_together(chunks: Iterable[Callable], *arguments: Any) -> None:
-    """XLA compiles a function on one core, so run no steps of each in a thread of its own."""
+def _compile_together(chunks: Iterable[Any], *arguments: Any) -> None:
+    """XLA compiles a function on one core, so each gets a thread of its own."""
     is_x64 = jax.enable_x64.value
 
-    def run_no_steps(chunk: Callable) -> None:
+    def compile_one(chunk: Any) -> None:
         with jax.enable_x64(is_x64):
-            jax.block_until_ready(chunk(*arguments, 1, 0))
+            chunk.lower(*arguments, 1, 0).compile()
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(run_no_steps, chunks))
+        list(pool.map(compile_one, chunks))
 
 
 def _to_host(records: Record, index: Any) -> Record:

@@ -4,9 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 from jax import Array
 
 from jaxbnn.model import Data
+
+# A third off the compile time, for slower loops over long arrays. Retire it with jax 0.10.
+QUICK_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# A step of a hundred tiny operations loses more by handing them to other threads than it gains.
+ONE_THREAD = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
 
 
 class Record(NamedTuple):
@@ -47,8 +57,12 @@ class Program(ABC):
         """The data in the form that the chains take, made once for all of them."""
         return data
 
+    @property
+    def can_grow(self) -> bool:
+        return False
+
     def is_outgrown(self, states: Any) -> bool:
-        """Whether a chain ran out of room, which voids the steps that led to `states`."""
+        """Whether a chain that can grow ran out of room, which voids its latest steps."""
         return False
 
     def grow(self, states: Any) -> Any:

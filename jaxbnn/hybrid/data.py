@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from jaxbnn.atoms.ramps import Quantiles
+from jaxbnn.blocks import long_padding
 from jaxbnn.diagnostics import diagnosed_rows
 
 SCREENED = 12  # Gates open at the start, if there are more inputs than ports.
@@ -32,7 +33,7 @@ class HybridData(NamedTuple):
         cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, ports: int, row_multiple: int
     ) -> Self:
         x, y = np.asarray(x, np.float32), np.asarray(y, np.float64)
-        (rows, inputs), padding = x.shape, -len(y) % row_multiple
+        (rows, inputs), padding = x.shape, long_padding(len(y), row_multiple)
         opened = np.arange(inputs) if inputs <= ports else _screen(x, y, min(SCREENED, ports))
         x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
         parts = (

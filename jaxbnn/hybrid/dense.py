@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbnn.network import matmul
+from jaxbnn.blocks import map_long
+from jaxbnn.network import layer_product
 
 
 @dataclass(frozen=True)
@@ -51,33 +52,23 @@ class Dense:
         """What each layer receives, as (units, rows)."""
         activations = [inputs]
         for layer in layers[:-1]:
-            hidden = jax.nn.relu(_product(layer, activations[-1]))
+            hidden = jax.nn.relu(layer_product(layer, activations[-1]))
             activations.append(jnp.where(self.is_constant[:, None], 1, hidden))
         return activations
 
     def outputs(self, layers: list[Array], last_activations: Array) -> tuple[Array, Array]:
         """The part of f, and the log of the factor on the noise."""
-        value, tilt = _product(layers[-1], last_activations)
+        value, tilt = layer_product(layers[-1], last_activations)
         return value, self.largest_tilt * jnp.tanh(tilt / (self.largest_tilt or 1))
 
     def apply(self, theta: Array, inputs: Array) -> tuple[Array, Array]:
         layers = self.unflatten(theta)
         return self.outputs(layers, self.activations(layers, inputs)[-1])
 
+    def on_table(self, theta: Array, x: Array, ports: Array) -> tuple[Array, Array]:
+        """`apply` at all (columns, rows) training inputs."""
+        return map_long(lambda block: self.apply(theta, self.read(block, ports)), x)
+
     @property
     def is_constant(self) -> np.ndarray:
         return np.arange(self.width) == self.width - 1
-
-
-@jax.custom_vjp
-def _product(layer: Array, sources: Array) -> Array:
-    return matmul(layer, sources)
-
-
-def _product_backward(saved: tuple[Array, Array], slopes: Array) -> tuple[Array, Array]:
-    layer, sources = saved
-    # XLA's fast CPU product refuses a transposed left side, so the transpose is made a copy.
-    return matmul(slopes, sources.T), matmul(jax.lax.optimization_barrier(layer.T), slopes)
-
-
-_product.defvjp(lambda *arguments: (matmul(*arguments), arguments), _product_backward)

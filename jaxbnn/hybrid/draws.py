@@ -5,7 +5,6 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,6 +14,7 @@ from jaxbnn.network import Network, matmul
 from jaxbnn.row_blocks import over_row_blocks
 
 ROWS_AT_ONCE = 128
+SLOTS_AT_ONCE = 64  # Rounding lets most fits share their compiled code.
 LARGEST_THETA = 2**30  # Numbers in all draws.
 
 
@@ -59,8 +59,7 @@ class HybridDraws:
 
     def evaluate(self, x: NDArray) -> NDArray:
         """The (chains, draws, rows) outputs at inputs in the network's units."""
-        placed = corners.Placed(self.inputs, self.slopes, self.edges)  # type: ignore[arg-type]
-        return self._over_rows(_values, x, self.constant, self.weights, placed)
+        return self._over_rows(_values, x)
 
     def evaluate_noise(self, x: NDArray) -> NDArray:
         return self.untilted_noise[..., None] * np.exp(self._over_rows(_tilts, x), dtype=float)
@@ -117,12 +116,20 @@ class HybridDraws:
         layers[-1][1][0] += self.constant[draw]
         return np.concatenate([part.ravel() for layer in layers for part in layer])
 
-    def _over_rows(self, function: Any, x: NDArray, *rest: Any) -> NDArray:
+    @cached_property
+    def _packed(self) -> tuple:
+        """All draws in a row, with about as many slots as the fullest needs."""
+        is_empty = self.weights == 0
+        needed = SLOTS_AT_ONCE * (1 + (~is_empty).sum(axis=-1).max() // SLOTS_AT_ONCE)
+        filled_first = np.argsort(is_empty, axis=-1, kind="stable")[..., :needed]
+        kept = (*np.indices(filled_first.shape)[:2], filled_first)
+        placed = corners.Placed(self.inputs[kept], self.slopes[kept], self.edges[kept])
+        parts = self.dense_theta, self.ports, self.constant, self.weights[kept], placed
+        return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), parts)
+
+    def _over_rows(self, function: Any, x: NDArray) -> NDArray:
         with jax.enable_x64(False):
-            draws = jax.tree.map(
-                lambda leaf: jnp.asarray(leaf.reshape(-1, *leaf.shape[2:])),
-                (self.dense_theta, self.ports, *rest),
-            )
+            draws = jax.device_put(self._packed)
             each_draw = partial(_each_draw, function, self.dense, draws)
             outputs = over_row_blocks(lambda block: each_draw(block.T), x, ROWS_AT_ONCE)
         return outputs.reshape(*self.constant.shape, len(x))
@@ -141,5 +148,5 @@ def _values(dense_values: Any, _: Any, x: Any, constant: Any, weights: Any, plac
     return dense_values + constant + matmul(weights, corners.values(placed, x)[:, 0])
 
 
-def _tilts(_: Any, tilts: Any, x: Any) -> Any:
+def _tilts(_: Any, tilts: Any, *unused: Any) -> Any:
     return tilts

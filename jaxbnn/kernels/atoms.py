@@ -1,7 +1,5 @@
-"""Metropolis-Hastings over sets of atoms, with their weights integrated out."""
+"""Gibbs steps on one atom at a time, with all weights integrated out."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -9,109 +7,107 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbnn.atoms import ramps
+from jaxbnn.atoms import marginal, ramps
 from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position, Products
-from jaxbnn.kernels import atom_proposals as proposals
-from jaxbnn.kernels.atom_proposals import Dice, Proposal, Space
-
-Moves = dict[Callable[[Space, Position, Dice], Proposal], float]
-
-# How often each move is tried. A move and its reverse must have equal shares.
-MOVES: Moves = {
-    proposals.birth: 3,
-    proposals.death: 3,
-    proposals.split: 1.5,
-    proposals.merge: 1.5,
-    proposals.shift: 2,
-    proposals.stretch: 3,
-    proposals.nudge: 1,
-}
+from jaxbnn.atoms.ramps import SCALE
+from jaxbnn.kernels import atom_candidates
+from jaxbnn.kernels.atom_candidates import SCALES, Dice
+from jaxbnn.kernels.choice import choose
 
 
 class State(NamedTuple):
     position: Position
     footprints: Array  # Of the slots, then of the background's pieces.
     products: Products
-    log_density: Array
 
 
 class Info(NamedTuple):
-    move: Array
-    is_accepted: Array
+    wandered: Array
+    has_changed: Array  # Whether the ramp did, and not just its weight's scale.
     is_full: Array  # No slot was free, so this step is void and must be redone with more.
 
 
-def moves_for(model: AtomModel, inputs: int) -> Moves:
-    moves = MOVES | ({proposals.nudge: 4} if inputs > 1 else {proposals.change_hyper: 1})
-    return moves | ({proposals.change_noise: 0.5} if model.learns_noise else {})
-
-
-def init(model: AtomModel, position: Position, data: AtomData, blur: Array) -> State:
-    own = _footprints(position.marks, data)
+def init(position: Position, data: AtomData) -> State:
+    own, active = _footprints(position.marks, data), position.active
     footprints = jnp.vstack([own, jax.vmap(data.design.footprint)(data.background.pieces)])
-    rows, overlaps = _products(own, position.active, footprints, position.active, data)
+    rows, overlaps = (part * active[:, None] for part in _products(own, footprints, active, data))
     gram = jnp.vstack([rows, jnp.hstack([rows[:, -BORDER:].T, data.border])])
     with_y = data.background.with_y
     products = Products(gram, jnp.vstack([overlaps, jnp.zeros_like(with_y), with_y]))
-    return State(position, footprints, products, model.log_density(position, products, data, blur))
+    return State(position, footprints, products)
 
 
-def step(
-    model: AtomModel, moves: Moves, dice: Dice, state: State, data: AtomData, blur: Array
+def run(
+    model: AtomModel, dice: Dice, state: State, data: AtomData, blur: Array
 ) -> tuple[State, Info]:
-    thresholds = np.cumsum(list(moves.values())) / sum(moves.values())
-    move = jnp.sum(dice.move >= thresholds[:-1])
-    space = Space(model.prior, data.rows)
-    proposal = jax.lax.switch(move, [partial(m, space) for m in moves], state.position, dice)
-    in_support = jnp.all((proposal.marks >= 0) & (proposal.marks < 1))
-    moved, is_accepted = jax.lax.cond(
-        in_support & (proposal.log_ratio > -jnp.inf),
-        lambda: _judge(model, proposal, dice, state, data, blur),
-        lambda: (state, jnp.zeros((), bool)),
+    """Take a step for each row of dice. The background is integrated out once for all of them."""
+    noise = jnp.hypot(model.noise(state.position, data), blur)
+    shares = model.term_shares(state.position, data, noise)
+
+    def add_background(state: State, sign: int) -> State:
+        gram, overlaps = state.products
+        gram += sign * (overlaps * shares) @ overlaps.T
+        return state._replace(products=Products(gram, overlaps))
+
+    state, info = jax.lax.scan(
+        lambda state, dice: _step(model, dice, state, data, noise, shares),
+        add_background(state, -1),
+        dice,
     )
-    return moved, Info(move, is_accepted, state.position.active.all())
+    return add_background(state, 1), info
 
 
-def _judge(
-    model: AtomModel, proposal: Proposal, dice: Dice, state: State, data: AtomData, blur: Array
-) -> tuple[State, Array]:
-    """Accept or reject a proposal that lies in the prior's support."""
-    position, new = proposal.apply(state.position), _footprints(proposal.marks, data)
-    rows, new_overlaps = _products(new, proposal.active, state.footprints, position.active, data)
-    mutual = jax.vmap(data.design.products, (0, None))(new, new)
-    mutual = jnp.where(jnp.outer(proposal.active, proposal.active), mutual, 0)
-    rows = _put(rows, proposal.slots, mutual.T, axis=1)
-    gram = _put(_put(state.products.gram, proposal.slots, rows), proposal.slots, rows, axis=1)
-    products = Products(gram, _put(state.products.overlaps, proposal.slots, new_overlaps))
+def _step(
+    model: AtomModel, dice: Dice, state: State, data: AtomData, noise: Array, shares: Array
+) -> tuple[State, Info]:
+    """Score many candidates for one slot by one product and one factorisation, and choose."""
+    position, (gram, overlaps) = state.position, state.products
+    offered = atom_candidates.propose(model.prior, position, dice, data.rows)
+    slot, footprints = offered.slot, _footprints(jnp.clip(offered.marks, 0, 1), data)
+    is_kept = jnp.append(offered.rest, np.ones(BORDER, bool))
+    crossed, their_overlaps = _products(footprints, state.footprints, offered.rest, data)
+    crossed = is_kept * (crossed - (their_overlaps * shares) @ overlaps.T)
+    norms = jax.vmap(data.design.norm)(footprints) - jnp.sum(their_overlaps**2 * shares, axis=1)
+    gains = marginal.log_gains(
+        gram * jnp.outer(is_kept, is_kept),
+        crossed,
+        norms,
+        model.weight_prior(position._replace(active=offered.rest), data),
+        model.prior.log_scales(offered.scales),
+        noise,
+    )
 
-    log_density = model.log_density(position, products, data, blur)
-    log_acceptance = log_density - state.log_density + proposal.log_ratio
-    is_accepted = jnp.log(dice.accept) < log_acceptance
-
-    def accepted() -> State:
-        return State(position, _put(state.footprints, proposal.slots, new), products, log_density)
-
-    return jax.lax.cond(is_accepted, accepted, lambda: state), is_accepted
-
-
-def _put(array: Array, slots: Array, lines: Array, axis: int = 0) -> Array:
-    """Replace two rows or columns. A scatter would be slower."""
-    for slot, line in zip(slots, lines, strict=True):
-        array = jax.lax.dynamic_update_index_in_dim(array, line, slot.astype(jnp.uint32), axis)
-    return array
+    logits = jnp.append(offered.log_weights + gains, offered.log_empty)
+    option = choose(jnp.exp(logits - logits.max()), dice.choice)
+    is_filled = option < len(logits) - 1
+    chosen, scale = jnp.divmod(is_filled * option, SCALES)
+    is_slot = jnp.arange(len(is_kept)) == slot
+    line = is_filled * jnp.where(is_slot, norms[chosen], crossed[chosen])
+    products = Products(
+        jnp.where(is_slot[:, None], line, jnp.where(is_slot, line[:, None], gram)),
+        jnp.where(is_slot[:, None], is_filled * their_overlaps[chosen], overlaps),
+    )
+    is_scale = np.arange(position.marks.shape[1]) == SCALE
+    marks = jnp.where(is_scale, offered.scales[chosen, scale], offered.marks[chosen])
+    moved = position._replace(
+        marks=jnp.where(is_slot[:-BORDER, None], marks, position.marks),
+        active=jnp.where(is_slot[:-BORDER], is_filled, position.active),
+    )
+    stored = jax.lax.dynamic_update_index_in_dim(
+        state.footprints, footprints[chosen], slot.astype(jnp.uint32), 0
+    )
+    has_changed = (chosen > 0) | (is_filled != position.active[slot])
+    return State(moved, stored, products), Info(offered.wanders, has_changed, position.active.all())
 
 
 def _footprints(marks: Array, data: AtomData) -> Array:
     return jax.vmap(lambda own: data.design.footprint(ramps.place(own, data.quantiles)))(marks)
 
 
-def _products(
-    footprints: Array, active: Array, others: Array, others_active: Array, data: AtomData
-) -> tuple[Array, Array]:
-    """Each atom's rows of `Products`. `others` are a state's footprints."""
+def _products(footprints: Array, others: Array, active: Array, data: AtomData) -> Products:
+    """Each atom's rows of `Products`. `others` are a state's footprints, and `active` its slots."""
     products = jax.vmap(data.design.products, (0, None))(footprints, others)
-    with_slots, with_pieces = jnp.split(products, [len(others_active)], axis=1)
+    with_slots, with_pieces = jnp.split(products, [len(active)], axis=1)
     totals = jax.vmap(data.design.totals)(footprints)
-    rows = jnp.hstack([jnp.where(others_active, with_slots, 0), totals])
     overlaps = with_pieces @ data.background.rises + totals[:, :1] * data.background.offsets
-    return jnp.where(active[:, None], rows, 0), jnp.where(active[:, None], overlaps, 0)
+    return Products(jnp.hstack([jnp.where(active, with_slots, 0), totals]), overlaps)

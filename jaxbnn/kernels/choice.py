@@ -5,6 +5,7 @@ Each use of `jax.random` adds to a fit's compile time: its gamma sampler alone a
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -15,6 +16,10 @@ GAMMA_TRIES = 8  # Each succeeds 95% of the time or more.
 def normal(for_radius: Array, for_angle: Array) -> Array:
     """Box and Muller's transform."""
     return jnp.sqrt(-2 * jnp.log(for_radius)) * jnp.cos(2 * jnp.pi * for_angle)
+
+
+def log_uniform(uniform: Array, low: Array | float, high: Array | float) -> Array:
+    return low * jax.lax.exp(uniform * jnp.log(high / low))
 
 
 def gamma(uniforms: Array, shapes: Array) -> Array:

@@ -1,69 +1,104 @@
-"""The dynamics of `sghmc`, on a list of layers and with coin flips for noise.
+"""The dynamics of `sghmc`, with coin flips for noise.
 
-A momentum sums hundreds of doses of noise, so only their variance matters. A coin costs one bit,
+A momentum sums dozens of doses of noise, so only their variance matters. A coin costs one bit,
 and a normal number nearly as much as the weight's share of a gradient.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn import lazy
+from jaxbnn.kernels import sghmc
+from jaxbnn.kernels.langevin import Parameters, State, Target, reflect
 from jaxbnn.network import matmul
 
+HAS_MOMENTUM = True
+GRADIENTS_A_STEP = 25
 COINS_A_WORD = 32
 
+largest_step_size = sghmc.largest_step_size
 
-class Layer(NamedTuple):
-    """What is fixed during a run, for one (outputs, inputs) matrix of weights."""
 
-    stride: Array  # The step size times each weight's scale.
-    root: Array  # (inputs, inputs): turns momenta into velocities.
-    prior_precision: Array
-    coins: Array  # (words, outputs, inputs) random uint32, with a bit for each gradient.
+def init(position: Array, rng_key: Array) -> State:
+    return State(position, jax.random.normal(rng_key, position.shape, position.dtype))
+
+
+def step(
+    rng_key: Array, state: State, minibatches: Any, target: Target, tuned: Parameters
+) -> State:
+    """Take GRADIENTS_A_STEP steps: one for each stacked minibatch, unless they are None."""
+    return run(
+        state,
+        minibatches,
+        target,
+        GRADIENTS_A_STEP,
+        coins=jax.random.bits(rng_key, (1, *state.position.shape), jnp.uint32),
+        strides=tuned.step_size * tuned.scale,
+        friction=-jnp.expm1(-sghmc.friction_rate(tuned.step_size)),
+        gradient_noise=tuned.gradient_noise,
+    )
+
+
+def as_top_level_api(target: Target, tuned: Parameters) -> Any:
+    """The kernel as BlackJAX's `init(position, rng_key)` and `step(rng_key, state, batches)`."""
+    return lazy.blackjax().base.SamplingAlgorithm(init, partial(step, target=target, tuned=tuned))
 
 
 def run(
-    log_likelihood_grad: Callable[[list[Array], Any], list[Array]],
-    weights: list[Array],
-    momenta: list[Array],
-    minibatches: Array,
-    layers: list[Layer],
+    state: State,
+    minibatches: Any,
+    target: Target,
+    gradients: int,
     *,
-    friction: float,
+    coins: Any,
+    strides: Any,
+    friction: Array | float,
     gradient_noise: Array,
-) -> tuple[list[Array], list[Array]]:
-    """Take a step for each minibatch, and return the new weights and momenta.
+    roots: list[Array] | None = None,
+) -> State:
+    """Take `gradients` steps from a position that is an array, or a list of layers.
+
+    `coins` are (words, ...) random uint32, with a bit for each weight and gradient. `strides` are
+    the step size times each weight's scale. `roots`, one a layer, turn momenta into velocities.
 
     A run begins and ends halfway through a drift. There position and momentum are independent, so
     the target may change between runs: after a kick that would heat the stiff directions.
     """
-    transposed_roots = jax.lax.optimization_barrier([layer.root.T for layer in layers])
-    kept = 1 - friction
+    each, kept = jax.tree.map, 1 - friction
+    transposed_roots = jax.lax.optimization_barrier(each(jnp.transpose, roots))
 
-    def drifts(momenta: list[Array]) -> list[Array]:
-        return [own.stride * matmul(m, own.root) for own, m in zip(layers, momenta, strict=True)]
+    def mixed(parts: Any, matrices: list[Array] | None) -> Any:
+        return parts if matrices is None else each(matmul, parts, matrices)
 
-    def moved(weights: list[Array], share: Array | float, drifts: list[Array]) -> list[Array]:
-        return [old + share * drift for old, drift in zip(weights, drifts, strict=True)]
+    def drift_of(momentum: Any) -> Any:
+        return each(jnp.multiply, strides, mixed(momentum, roots))
 
-    def step(carry: tuple, item: tuple[Array, Array]) -> tuple[tuple, None]:
-        (weights, momenta, drift), (count, minibatch) = carry, item
-        weights = moved(weights, jnp.where(count == 0, 0.5, 1).astype(drift[0].dtype), drift)
-        gradients = log_likelihood_grad(moved(weights, 0.5 * gradient_noise, drift), minibatch)
+    def moved(position: Any, share: Array | float, drift: Any) -> Any:
+        return each(lambda old, own: old + jnp.asarray(share, old.dtype) * own, position, drift)
 
-        def kicked(own: Layer, root: Array, weight: Array, old: Array, gradient: Array) -> Array:
-            kick = matmul(own.stride * (gradient - own.prior_precision * weight), root)
-            heads = (own.coins[count // COINS_A_WORD] >> (count % COINS_A_WORD)) & 1
+    def advance(carry: tuple[State, Any], item: tuple[Array, Any]) -> tuple[tuple, None]:
+        ((position, momentum), drift), (count, minibatch) = carry, item
+        position = moved(position, jnp.where(count == 0, 0.5, 1), drift)
+        position, momentum = reflect(State(position, momentum), target)
+        if target.is_bounded:
+            drift = drift_of(momentum)
+        # See `sghmc.step` for why the likelihood's gradient is taken ahead.
+        ahead = moved(position, 0.5 * gradient_noise, drift)
+        slopes = target.log_likelihood_grad(ahead, minibatch), target.log_prior_grad(position)
+        kicks = each(lambda stride, *parts: stride * (parts[0] + parts[1]), strides, *slopes)
+
+        def kicked(old: Array, kick: Array, words: Array) -> Array:
+            heads = (words[count // COINS_A_WORD] >> (count % COINS_A_WORD)) & 1
             noise = (1 - kept**2) ** 0.5 * (2 * heads.astype(old.dtype) - 1)
-            return kept * old + (1 - friction / 2) * kick + noise
+            return (kept * old + (1 - friction / 2) * kick + noise).astype(old.dtype)
 
-        momenta = list(map(kicked, layers, transposed_roots, weights, momenta, gradients))
-        return (weights, momenta, drifts(momenta)), None
+        momentum = each(kicked, momentum, mixed(kicks, transposed_roots), coins)
+        return (State(position, momentum), drift_of(momentum)), None
 
-    counts = jnp.arange(len(minibatches), dtype=jnp.uint32)
-    first = weights, momenta, drifts(momenta)
-    (weights, momenta, drift), _ = jax.lax.scan(step, first, (counts, minibatches))
-    return moved(weights, 0.5, drift), momenta
+    items = jnp.arange(gradients, dtype=jnp.uint32), minibatches
+    (state, drift), _ = jax.lax.scan(advance, (state, drift_of(state.momentum)), items)
+    return reflect(state._replace(position=moved(state.position, 0.5, drift)), target)

@@ -12,7 +12,6 @@ their status, so the empty ones among them can be left out.
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -21,6 +20,7 @@ from scipy import special
 from jaxbnn.hybrid.corners import FACES, Corners, Faces
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.model import WIDTH_BANDS, Tastes
+from jaxbnn.kernels.choice import log_uniform
 
 CANDIDATES = 4
 KEPT = FACES - 1  # The faces that stay as they are. The candidates follow them.
@@ -63,10 +63,10 @@ def propose(
     def near(marks: Array, uniform: Array, length: Array) -> Array:
         return marks + ~is_kept * length * (uniform - uniform[:, KEPT, None])
 
-    shift = _log_uniform(for_shift, SHORTEST_SHIFT_IN_GAPS / (data.rows + 32), LONGEST_SHIFT)
+    shift = log_uniform(for_shift, SHORTEST_SHIFT_IN_GAPS / (data.rows + 32), LONGEST_SHIFT)
     nearby = own._replace(
         centre=near(own.centre, for_centre, shift),
-        width=near(own.width, for_width, _log_uniform(for_stretch, *STRETCHES)),
+        width=near(own.width, for_width, log_uniform(for_stretch, *STRETCHES)),
     )
     chances = (1 - UNIFORM_INPUTS) * shares + UNIFORM_INPUTS * (shares > 0) / data.inputs
     inputs = jnp.minimum(jnp.searchsorted(jnp.cumsum(chances), for_input), data.inputs - 1)
@@ -109,7 +109,3 @@ def _log_importance(faces: Faces, for_inputs: Array, tastes: Tastes) -> Array:
         return kept.sum(axis=1, keepdims=True) + candidates
 
     return total(jnp.where(is_there, own, 0)) + for_counts[total(is_there)]
-
-
-def _log_uniform(uniform: Array, low: Array | float, high: float) -> Array:
-    return low * jax.lax.exp(uniform * jnp.log(high / low))

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbnn import blocks
 from jaxbnn.hybrid import corners as geometry
 from jaxbnn.hybrid.corners import Corners, Faces, Placed
 from jaxbnn.hybrid.data import HybridData
@@ -62,7 +63,7 @@ def step(
     )
     placed = geometry.place(candidates.faces, data.quantiles)
 
-    blocks = jax.tree.map(
+    by_block = jax.tree.map(
         lambda leaf: leaf.reshape(-1, BLOCK, *leaf.shape[1:]),
         (placed, candidates._replace(faces=None), for_choice, normals),  # type: ignore[arg-type]
     )
@@ -72,7 +73,7 @@ def step(
 
         def visit(index: Array, carry: tuple) -> tuple:
             constant, residuals, results = carry
-            own = jax.tree.map(lambda leaf: leaf[index], blocks)
+            own = jax.tree.map(lambda leaf: leaf[index], by_block)
             fit, new = _block(constant, residuals, *own, rounded, tastes.bands, data.x)  # type: ignore[call-arg]
             return *fit, jax.tree.map(lambda part, one: part.at[index].set(one), results, new)
 
@@ -95,6 +96,17 @@ def step(
     return State(Corners(faces, band[:, 0], weights[:, 0], constant), residuals), changed
 
 
+def step_some(uniforms: Array, for_slots: Array, state: State, *given: Any) -> tuple[State, Array]:
+    """`step` on as many random slots as `uniforms` has rows. `for_slots` has one for every slot."""
+    chosen, whole = jnp.argsort(for_slots)[: len(uniforms)], state.corners
+    some = jax.tree.map(lambda leaf: leaf[chosen] if leaf.ndim else leaf, whole)
+    (moved, residuals), changed = step(uniforms, state._replace(corners=some), *given)
+    whole = jax.tree.map(
+        lambda old, new: old.at[chosen].set(new) if old.ndim else new, whole, moved
+    )
+    return State(whole, residuals), changed
+
+
 def _block(
     constant: Array,
     residuals: Array,
@@ -106,12 +118,18 @@ def _block(
     log_bands: Array,
     x: Array,
 ) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
-    values = geometry.values(placed, x).reshape(-1, len(residuals))
-    features = jnp.vstack([values * sharpness, sharpness, residuals])
-    products = jnp.einsum("in,jn->ij", features, features, precision="highest").astype(float)
+    def features(x: Array, sharpness: Array, residuals: Array) -> Array:
+        values = geometry.values(placed, x).reshape(-1, len(residuals))
+        return jnp.vstack([values * sharpness, sharpness, residuals])
+
+    def gram(*rows: Array) -> Array:
+        own = features(*rows)
+        return jnp.einsum("in,jn->ij", own, own, precision="highest").astype(float)
+
+    products = blocks.sum_long(gram, x, sharpness, residuals)
 
     # The target is the residual plus the features whose weights are no longer held fixed.
-    target = jnp.zeros(len(features)).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
+    target = jnp.zeros(len(products)).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
     first_variance = 1 / (products[CONSTANT, CONSTANT] + CONSTANT_SCALE**-2)
     first = Pivot(jnp.asarray(CONSTANT), products[CONSTANT], first_variance)
 
@@ -136,7 +154,10 @@ def _block(
     )
     pivots = jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, pivots)
     weights = _draw_weights(jnp.append(normals[0, 0], normals[:, 1]), pivots, target)
-    residuals = matmul(target.at[pivots.column].add(-weights).astype(features.dtype), features)
+    left = target.at[pivots.column].add(-weights).astype(residuals.dtype)
+    residuals = blocks.map_long(
+        lambda *rows: matmul(left, features(*rows)), x, sharpness, residuals
+    )
     return (weights[0], residuals), (chosen, bands, weights[1:])
 
 

@@ -66,9 +66,7 @@ def step(
         dice = Dice.of(uniforms)
         theta, gates, log_ratio = _propose(dice, model, old, faces, data)
         theta, gates = select(is_first, (old.theta, old.gates), (theta, gates))
-        values, tilts = (
-            part.astype(float) for part in dense.apply(theta, dense.read(data.x, gates.ports))
-        )
+        values, tilts = (part.astype(float) for part in dense.on_table(theta, data.x, gates.ports))
         value = log_likelihood(targets - values, tilts, noise, data.is_real)
         is_accepted = jnp.log(dice.accept) < value - old_value + log_ratio
         closes = (gates.is_used.sum() < old.gates.is_used.sum()) & gates.is_used.any()

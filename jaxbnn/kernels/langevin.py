@@ -1,4 +1,4 @@
-"""What the two stochastic-gradient kernels share."""
+"""What the stochastic-gradient kernels share."""
 
 import math
 from collections.abc import Callable
@@ -11,9 +11,13 @@ from jax import Array
 class Target(NamedTuple):
     """A log density, by its gradients, on the box [-bound, bound]."""
 
-    log_likelihood_grad: Callable[[Array, Any], Array]  # (position, minibatch) -> estimate
-    log_prior_grad: Callable[[Array], Array]
+    log_likelihood_grad: Callable[[Any, Any], Any]  # (position, minibatch) -> estimate
+    log_prior_grad: Callable[[Any], Any]
     bound: float | Array = math.inf
+
+    @property
+    def is_bounded(self) -> bool:
+        return not (isinstance(self.bound, float) and self.bound == math.inf)
 
 
 class Parameters(NamedTuple):
@@ -23,14 +27,15 @@ class Parameters(NamedTuple):
 
 
 class State(NamedTuple):
-    position: Array
-    momentum: Array
+    position: Any
+    momentum: Any
 
 
-def reflect(state: State, bound: float | Array) -> State:
+def reflect(state: State, target: Target) -> State:
     """Bounce off the walls at ±bound, which keeps a uniform density uniform."""
-    if isinstance(bound, float) and bound == math.inf:
+    if not target.is_bounded:
         return state
+    bound = target.bound
     inside = jnp.clip(state.position, -bound, bound)
     return State(
         jnp.clip(2 * inside - state.position, -bound, bound),

@@ -31,7 +31,7 @@ def step(
     def leapfrog(carry: tuple[State, Array], minibatch: Any) -> tuple[tuple[State, Array], None]:
         (position, momentum), kick = carry
         momentum += kick
-        state = reflect(State(position + stride * momentum, momentum), target.bound)
+        state = reflect(State(position + stride * momentum, momentum), target)
         lead = 0.5 * tuned.gradient_noise * stride * state.momentum
         gradient = target.log_likelihood_grad(state.position + lead, minibatch)
         gradient += target.log_prior_grad(state.position)
@@ -40,14 +40,17 @@ def step(
     ((position, momentum), kick), _ = jax.lax.scan(
         leapfrog, (state, jnp.zeros_like(stride)), minibatches, length=GRADIENTS_A_STEP
     )
-    rate = jnp.maximum(LEAST_FRICTION, 0.5 * tuned.step_size)
-    friction = -jnp.expm1(-GRADIENTS_A_STEP * rate)
+    friction = -jnp.expm1(-GRADIENTS_A_STEP * friction_rate(tuned.step_size))
     diffusion = lazy.blackjax().sgmcmc.diffusions.sghmc(friction)
     # This factor turns BlackJAX's Euler step into half a kick, an exact thermalisation and half
     # a kick. Its position update is unused: ours comes before the gradient, not after.
     midpoint = 1 - friction / 2
     _, momentum = diffusion(rng_key, position, momentum, midpoint * kick, 1.0, midpoint)
     return State(position, momentum.astype(position.dtype))
+
+
+def friction_rate(step_size: Array) -> Array:
+    return jnp.maximum(LEAST_FRICTION, 0.5 * step_size)
 
 
 def largest_step_size(curvature: Array, gradient_noise: Array) -> Array:

@@ -24,7 +24,7 @@ def step(
     displacement = lazy.blackjax().sgmcmc.diffusions.overdamped_langevin()(
         rng_key, jnp.zeros_like(position), tuned.scale * gradient, tuned.step_size
     )
-    return reflect(state._replace(position=position + tuned.scale * displacement), target.bound)
+    return reflect(state._replace(position=position + tuned.scale * displacement), target)
 
 
 def largest_step_size(curvature: Array, gradient_noise: Array) -> Array:

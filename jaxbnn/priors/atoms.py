@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import special
 
 from jaxbnn.atoms import ramps
 from jaxbnn.atoms.background import Background
@@ -96,9 +95,9 @@ class Atoms(Prior):
         """The shape of the gamma prior on the total rate."""
         return self.expected_atoms * (1 - self.persistence) / self.persistence
 
-    def log_scales(self, marks: Array) -> Array:
+    def log_scales(self, scale_marks: Array) -> Array:
         span = math.log(self.largest_scale / self.smallest_scale)
-        return math.log(self.smallest_scale) + span * marks[..., ramps.SCALE]
+        return math.log(self.smallest_scale) + span * scale_marks
 
     def terms(self, inputs: int) -> int:
         """How many polynomials the background has."""
@@ -117,24 +116,19 @@ class Atoms(Prior):
         """The correlation of any two atoms' weights."""
         return self.largest_correlation * hyper[CORRELATION] if inputs == 1 else 0.0
 
-    def kind(self, marks: Array) -> Array:
-        width_band, scale_band = self._bands(marks)
-        return width_band * self.scale_bands + scale_band
+    def bands(self, widths: Array, scales: Array) -> tuple[Array, Array]:
+        """The kind that marks of width and of scale belong to."""
+        return (widths * self.width_bands).astype(int), (scales * self.scale_bands).astype(int)
 
-    def log_set_density(self, marks: Array, active: Array) -> Array:
-        """Log density of the active marks against a unit Poisson process, up to a constant."""
-        counts = jnp.sum((self.kind(marks) == jnp.arange(self.kinds)[:, None]) & active, axis=1)
-        possible = np.arange(len(active) + 1)
-        table = special.gammaln(self.concentration / self.kinds + possible)
-        table += possible * math.log(self.persistence * self.kinds)
-        return jnp.asarray(table - table[0])[counts].sum()
+    def counts(self, marks: Array, active: Array) -> Array:
+        """The (width bands, scale bands) numbers of active atoms."""
+        width_band, scale_band = self.bands(marks[:, ramps.WIDTH], marks[:, ramps.SCALE])
+        kinds = np.arange(self.kinds).reshape(self.width_bands, self.scale_bands, 1)
+        return jnp.sum((width_band * self.scale_bands + scale_band == kinds) & active, axis=-1)
 
-    def of_same_kind(self, marks: Array, model: Array) -> Array:
-        """Move uniform `marks` into the kind of the atom `model`, where they are uniform again."""
-        width_band, scale_band = self._bands(model)
-        width = (width_band + marks[ramps.WIDTH]) / self.width_bands
-        scale = (scale_band + marks[ramps.SCALE]) / self.scale_bands
-        return marks.at[ramps.WIDTH].set(width).at[ramps.SCALE].set(scale)
+    def log_density_of_another(self, relatives: Array) -> Array:
+        """What one more atom adds to a set's log density, against a unit Poisson process."""
+        return jnp.log(self.persistence * (self.concentration + self.kinds * relatives))
 
     def sample_marks(self, rng: np.random.Generator, inputs: int) -> np.ndarray:
         """Draw the (N, marks) of a set of atoms."""
@@ -166,21 +160,16 @@ class Atoms(Prior):
         whitened = rng.normal(
             math.sqrt(correlation) * rng.normal(), math.sqrt(1 - correlation), room
         )
+        scales = np.exp(self.log_scales(slots[:, ramps.SCALE]))
         constant, weights, placed = background.added_to(
             jnp.asarray(rng.normal(0, self.largest_scale)),
-            jnp.where(np.arange(room) < len(marks), whitened * np.exp(self.log_scales(slots)), 0),
+            jnp.where(np.arange(room) < len(marks), whitened * scales, 0),
             _place_all(slots, ramps.Quantiles.of(grid)),
             jnp.asarray(rng.normal(0, np.exp(self.log_term_scales(hyper, terms)))),
         )
         parts = (constant, weights, *placed)
         draws = AtomDraws(network.inputs, *(np.asarray(part)[None, None] for part in parts))
         return jnp.asarray(draws.theta[0, 0])
-
-    def _bands(self, marks: Array) -> tuple[Array, Array]:
-        return (
-            jnp.floor(marks[..., ramps.WIDTH] * self.width_bands),
-            jnp.floor(marks[..., ramps.SCALE] * self.scale_bands),
-        )
 
 
 def _log_between(mark: Array, low: float, high: float) -> Array:

@@ -1,14 +1,17 @@
 """The options of the hybrid prior's sampler."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from jaxbnn.blocks import LONG
 from jaxbnn.checks import number_between, whole_number
 from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine.program import Program
 from jaxbnn.hybrid.model import HybridModel
+from jaxbnn.kernels.corners import BLOCK
 from jaxbnn.priors.base import Prior
 from jaxbnn.priors.hybrid import Hybrid
 from jaxbnn.samplers.base import Sampler
@@ -26,6 +29,9 @@ class Alternating(Sampler):
     gradients, passes, flips
         The work of a sweep: minibatch gradients, passes over the corners, and tries to open or
         close a gate. By default they follow from the size of the data.
+    visits
+        The most slots for corners that a pass visits, rounded up to a multiple of 8. By default all
+        up to 65,536 rows, and ever fewer above.
     most_rounds
         Rounds of `draws` sweeps are added until the chains have mixed, up to this many. By
         default 2, or 1 on large tables, where a round takes minutes.
@@ -38,24 +44,28 @@ class Alternating(Sampler):
     flips: int | None = None
     most_rounds: int | None = None
     step_scale: float = 1.0
+    visits: int | None = None
 
     name = "alternating"
     default_warmup = 120
     prior_family = Hybrid
 
     def __post_init__(self) -> None:
-        for name in "gradients", "passes", "flips", "most_rounds":
+        for name in "gradients", "passes", "flips", "visits", "most_rounds":
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_number(name, value, 1))
         object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
 
     def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
+        assert isinstance(prior, Hybrid) and prior.corners
+        visits = self.visits or prior.corners * min(1, LONG / rows)
         return replace(
             self,
             gradients=self.gradients or 50 * int(np.clip(round(rows / 4000), 1, 12)),
             # Below this range compiling takes most of a fit's time, and above it the passes would.
             passes=self.passes or (2 if 2048 < rows <= LARGE_TABLE else 1),
             flips=self.flips or (1 if inputs <= 16 else 4),
+            visits=BLOCK * math.ceil(visits / BLOCK),
             most_rounds=self.most_rounds or (2 if rows <= LARGE_TABLE else 1),
         )
 
@@ -63,6 +73,6 @@ class Alternating(Sampler):
         return min(rows, requested) if requested else 128 if rows <= 4096 else 256
 
     def program(self, model: HybridModel, batch_size: int) -> Program:
-        assert self.gradients and self.passes and self.flips and self.most_rounds
-        work = self.gradients, self.passes, self.flips
+        assert self.gradients and self.passes and self.flips and self.visits and self.most_rounds
+        work = self.gradients, self.passes, self.flips, self.visits
         return HybridProgram(model, batch_size, *work, self.step_scale, self.most_rounds)

@@ -25,7 +25,7 @@ class Sampler(ABC):
         if requested is not None and requested < rows:
             raise ValueError(
                 f"{self.name} reads all {rows} rows at every step, so batch_size={requested} "
-                "cannot apply. Leave batch_size out: only sghmc and sgld use minibatches."
+                "cannot apply. Leave batch_size out: only the gradient samplers have minibatches."
             )
         return rows
 

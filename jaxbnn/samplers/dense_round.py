@@ -1,5 +1,6 @@
 """The dense part's turn in a sweep: follow the geometry, then run SGHMC on the residual."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import jax
@@ -9,7 +10,7 @@ from jax import Array
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.model import HybridModel, Position, log_likelihood
-from jaxbnn.kernels import coin_sghmc, sghmc
+from jaxbnn.kernels import coin_sghmc, langevin, sghmc
 from jaxbnn.tuning import layer_metric
 from jaxbnn.tuning.layer_metric import Curvature, Sensitivity
 from jaxbnn.tuning.step_size import LEAST_CURVATURE_A_UNIT
@@ -106,16 +107,17 @@ def step(
     step_size *= (STIFFNESS / sghmc.STIFFNESS) ** 0.5
     is_moving = prior_scales > 0
     precision = jnp.where(is_moving, prior_scales**-2, 0)
-    coins = jax.vmap(dense.unflatten)(dice.coins)
-    strides, precisions = dense.unflatten(step_size * scale), dense.unflatten(precision)
+    log_prior_grad = partial(jax.tree.map, jnp.multiply, dense.unflatten(-precision))
     layers, momenta = coin_sghmc.run(
-        jax.grad(log_likelihood_of),
-        dense.unflatten(position.theta),
-        dense.unflatten(dynamics.momentum),
+        langevin.State(dense.unflatten(position.theta), dense.unflatten(dynamics.momentum)),
         batches,
-        list(map(coin_sghmc.Layer, strides, roots, precisions, coins)),
+        langevin.Target(jax.grad(log_likelihood_of), log_prior_grad),
+        len(batches),
+        coins=jax.vmap(dense.unflatten)(dice.coins),
+        strides=dense.unflatten(step_size * scale),
         friction=FRICTION,
         gradient_noise=gradient_noise,
+        roots=roots,
     )
     momentum = dense.flatten(momenta)
     moved = Dynamics(momentum, curvature, direction, largest, dynamics.caution)

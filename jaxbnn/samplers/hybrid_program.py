@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbnn import diagnostics
-from jaxbnn.engine.program import Program, Record, Stage
+from jaxbnn.engine.program import QUICK_COMPILE, Program, Record, Stage
 from jaxbnn.hybrid import corners as geometry
 from jaxbnn.hybrid.corners import FACES, Corners, Faces
 from jaxbnn.hybrid.data import HybridData
@@ -54,6 +54,7 @@ class HybridProgram(Program):
     gradients: int
     passes: int
     flips: int
+    visits: int
     step_scale: float
     most_rounds: int = field(compare=False)  # It does not change what is compiled.
 
@@ -63,9 +64,7 @@ class HybridProgram(Program):
 
     @property
     def compiler_options(self) -> dict[str, Any] | None:
-        # A third off the compile time, which is most of a small fit. Retire it with jax 0.10.
-        is_offered = jax.__version__.startswith("0.10.")
-        return {"xla_cpu_use_fusion_emitters": False} if is_offered else None
+        return QUICK_COMPILE
 
     def prepare(self, data: Data) -> HybridData:
         return HybridData.of(*data, self.model.dense.ports, self.batch_size)
@@ -94,7 +93,7 @@ class HybridProgram(Program):
         marks, zero, zeros = jnp.zeros((model.slots, FACES)), jnp.zeros(()), jnp.zeros_like(data.y)
         faces = Faces(marks.astype(int), marks, marks, marks.astype(int))
         empty = Corners(faces, faces.side[:, 0], marks[:, 0], zero)
-        values = dense.apply(theta, dense.read(data.x, ports))[0].astype(float)
+        values = dense.on_table(theta, data.x, ports)[0].astype(float)
         position = Position(theta, opened, log_output_scales, empty, zero, values, zeros, zeros)
         dynamics = dense_round.Dynamics.first(dense, normals)
         dynamics = dynamics._replace(caution=dynamics.caution * self.step_scale)
@@ -110,7 +109,7 @@ class HybridProgram(Program):
             (3, model.dense.ports + 3),
             hyperparameters.rate_dice(model),
             (self.flips + 1, gates.Dice.count(model.dense.width)),
-            (self.passes, model.slots, corners.DICE),
+            (self.passes, model.slots, corners.DICE + self._skips_slots),
         )
         for_dense = dense_round.Dice(for_rows, for_coins)
         uniforms = [(part + 0.5) / 2**32 for part in words]  # Strictly between 0 and 1.
@@ -155,6 +154,10 @@ class HybridProgram(Program):
     def reach(self, own: Corners, data: HybridData) -> Array:
         """Where few corners are wanted, most empty slots are not worth a visit."""
         return max(LEAST_REACH, CHEAP_ROWS / len(data.y)) + 2 * jnp.mean(own.band > 0, dtype=float)
+
+    @property
+    def _skips_slots(self) -> bool:
+        return self.visits < self.model.slots
 
     def _move_dense(
         self,
@@ -207,11 +210,15 @@ class HybridProgram(Program):
     ) -> tuple[Position, Array]:
         noises = self.model.noise(position.log_noise, data) * jnp.exp(position.tilts)
         sharpness, shares = data.is_real / noises, position.gates.shares(data)
-        state, changed = jax.lax.scan(
-            lambda state, dice: corners.step(dice, state, sharpness, shares, tastes, reach, data),
-            corners.State(position.corners, position.residuals(data) * sharpness),
-            uniforms,
-        )
+        given = sharpness, shares, tastes, reach, data
+
+        def one_pass(state: corners.State, dice: Array) -> tuple[corners.State, Array]:
+            if not self._skips_slots:
+                return corners.step(dice, state, *given)
+            return corners.step_some(dice[: self.visits, :-1], dice[:, -1], state, *given)
+
+        first = corners.State(position.corners, position.residuals(data) * sharpness)
+        state, changed = jax.lax.scan(one_pass, first, uniforms)
         values = data.y - position.dense_values - state.residuals * noises
         return position._replace(corners=state.corners, corner_values=values), changed.mean()
 

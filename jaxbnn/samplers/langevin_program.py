@@ -59,7 +59,7 @@ class Chain(NamedTuple):
 
 @dataclass(frozen=True)
 class LangevinProgram(Program):
-    kernel: Any  # The module `kernels.sghmc` or `kernels.sgld`.
+    kernel: Any  # The module `coin_sghmc`, `sghmc` or `sgld` of `kernels`.
     model: Model
     batch_size: int
     thin: int

@@ -1,57 +1,85 @@
-"""The sampler of the atoms prior: births, deaths, splits, merges and local moves."""
+"""The sampler of the atoms prior: its options, and one chain."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbnn import likelihood
+from jaxbnn import diagnostics, likelihood
 from jaxbnn.atoms import ramps
 from jaxbnn.atoms.background import Background
 from jaxbnn.atoms.model import BORDER, AtomData, AtomModel, Position
 from jaxbnn.checks import whole_number
-from jaxbnn.engine.program import Program, Record, Stage
+from jaxbnn.custom_network import AnyNetwork
+from jaxbnn.engine.devices import has_accelerator
+from jaxbnn.engine.program import ONE_THREAD, QUICK_COMPILE, Program, Record, Stage
+from jaxbnn.kernels import atom_hyperparameters
 from jaxbnn.kernels import atoms as kernel
-from jaxbnn.kernels.atom_proposals import Dice
+from jaxbnn.kernels.atom_candidates import Dice
 from jaxbnn.model import Data
 from jaxbnn.priors.atoms import HYPER_MARKS, Atoms
+from jaxbnn.priors.base import Prior
 from jaxbnn.samplers.base import Sampler
 
 LARGEST_CAPACITY = 1024
+LARGE_TABLE = 2048  # Rows.
 SHORTEST_PADDED = 32768
 FIRST_WORTH, LAST_BLUR = 16, 0.1
 
 
 @dataclass(frozen=True)
 class ReversibleJump(Sampler):
-    """Metropolis moves on a set of atoms. Every step uses all rows, and nothing is tuned.
+    """Gibbs steps on a set of atoms. Every step uses all rows, and nothing is tuned.
 
     Parameters
     ----------
     thin
-        Proposals between kept draws.
+        Steps between draws.
     capacity
         Slots for atoms at the start. They grow whenever a chain fills them.
+    candidates
+        Ramps that a step chooses among. By default 16 with one input and 8 with several, or 64
+        on an accelerator.
+    most_rounds
+        Rounds of `draws` draws are added until the chains have mixed, up to this many. By default
+        4, or 1 on large tables of several inputs, where a round takes minutes.
     """
 
-    thin: int = 256
+    thin: int = 32
     capacity: int = 46
+    candidates: int | None = None
+    most_rounds: int | None = None
 
     name = "reversible_jump"
-    default_warmup = 20_000
+    default_warmup = 3000
     prior_family = Atoms
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "thin", whole_number("thin", self.thin, 1))
-        capacity = whole_number("capacity", self.capacity, 1, LARGEST_CAPACITY)
-        object.__setattr__(self, "capacity", capacity)
+        limits = {
+            "thin": (1, math.inf),
+            "capacity": (1, LARGEST_CAPACITY),
+            "candidates": (2, 1024),
+            "most_rounds": (1, math.inf),
+        }
+        for name, (low, high) in limits.items():
+            if (value := getattr(self, name)) is not None or name in ("thin", "capacity"):
+                object.__setattr__(self, name, whole_number(name, value, low, high))
 
-    def program(self, model: AtomModel, batch_size: int) -> Program:
-        return AtomProgram(self, model)
+    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
+        on_cpu = 16 if inputs == 1 else 8
+        return replace(
+            self,
+            candidates=self.candidates or (64 if has_accelerator() else on_cpu),
+            most_rounds=self.most_rounds or (4 if inputs == 1 or rows <= LARGE_TABLE else 1),
+        )
+
+    def program(self, model: AtomModel, batch_size: int) -> "AtomProgram":
+        assert self.candidates and self.most_rounds
+        return AtomProgram(model, self.thin, self.capacity, self.candidates, self.most_rounds)
 
 
 class Chain(NamedTuple):
@@ -78,14 +106,21 @@ class Cool:
 
 @dataclass(frozen=True)
 class AtomProgram(Program):
-    sampler: ReversibleJump
     model: AtomModel
+    thin: int
+    capacity: int
+    candidates: int
+    most_rounds: int = field(compare=False)  # It does not change what is compiled.
     # A start for another sampler has no background and never grows. It compiles to the same code.
     is_start: bool = field(default=False, compare=False)
 
     @property
     def needs_float64(self) -> bool:
         return True
+
+    @property
+    def compiler_options(self) -> dict[str, Any] | None:
+        return QUICK_COMPILE | ONE_THREAD
 
     def prepare(self, data: Data) -> AtomData:
         rows, inputs = data.x.shape
@@ -102,16 +137,21 @@ class AtomProgram(Program):
         return prepared
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
-        moves = math.ceil(warmup / self.sampler.thin)
+        moves = math.ceil(warmup / self.thin)
+        sampling = Stage("sampling", AtomProgram.move, draws, keep=True)
         return [
             *([Stage("warm-up", Cool(2 * moves // 3), 1)] if moves > 1 else []),
             Stage("warm-up", AtomProgram.move, moves),
-            Stage("sampling", AtomProgram.move, draws, keep=True),
+            sampling,
+            *[sampling._replace(is_optional=True)] * (self.most_rounds - 1),
         ]
+
+    def has_mixed(self, records: Record) -> bool:
+        return diagnostics.has_mixed(records.diagnosed)
 
     def start(self, rng_key: Array, data: AtomData) -> tuple[Chain, Record]:
         """Start with no atoms, at the mean of y."""
-        slots, zero = self.sampler.capacity, jnp.zeros(())
+        slots, zero = self.capacity, jnp.zeros(())
         marks = jnp.zeros((slots, ramps.mark_count(data.inputs)))
         position = Position(marks, jnp.zeros(slots, bool), zero, jnp.full(HYPER_MARKS, 0.5))
         weights = jnp.append(jnp.zeros(slots), data.border[0, 1] / data.rows)
@@ -124,39 +164,39 @@ class AtomProgram(Program):
     def move(self, rng_key: Array, chain: Chain, data: AtomData) -> tuple[Chain, Record]:
         """Advance to the next draw."""
         model = self.model
-        dice_key, weights_key = jax.random.split(rng_key)
-        moves = kernel.moves_for(model, data.inputs)
+        dice_key, hyper_key, weights_key = jax.random.split(rng_key, 3)
         chain, blur = self._cool(chain, data)
-        state, info = jax.lax.scan(
-            lambda state, dice: kernel.step(model, moves, dice, state, data, blur),
-            kernel.init(model, chain.position, data, blur),
-            Dice.roll(dice_key, self.sampler.thin, chain.position.marks.shape[1]),
+        dice = Dice.roll(dice_key, self.thin, self.candidates, ramps.mark_count(data.inputs))
+        state, info = kernel.run(model, dice, kernel.init(chain.position, data), data, blur)
+        position = atom_hyperparameters.step(
+            hyper_key, model, state.position, state.products, data, blur
         )
-        position = state.position
         noise = model.noise(position, data)
         weights, term_weights = model.sample_weights(weights_key, position, state.products, data)
         residual, (gram, overlaps) = jnp.append(weights, -1), state.products
         squared_error = residual @ (gram @ residual + 2 * overlaps @ term_weights)
         squared_error += data.background.norms @ term_weights**2
-        statistics = {"atoms": position.active.sum()}
-        for index, (move, share) in enumerate(moves.items()):
-            expected_tries = self.sampler.thin * share / sum(moves.values())
-            accepted = jnp.sum(info.is_accepted & (info.move == index))
-            statistics[f"{move.__name__}_acceptance"] = accepted / expected_tries
+        statistics = {
+            "atoms": position.active.sum(),
+            "atoms_moved": jnp.sum(info.has_changed & info.wandered),
+            "atoms_replaced": jnp.sum(info.has_changed & ~info.wandered),
+        }
         # A crowd of atoms while cooling passes, and would only slow the rest of the run.
         was_full = chain.was_full | (info.is_full.any() & (chain.heat == 0))
-        record = Record(
-            self._parameters(position, weights, term_weights, data),
-            noise,
-            squared_error / data.rows,
-            statistics,
-        )
+        parameters = self._parameters(position, weights, term_weights, data)
+        constant, all_weights, placed = parameters
+        diagnosed = constant + all_weights @ jax.vmap(data.diagnosed.footprint)(placed)
+        record = Record(parameters, noise, squared_error / data.rows, statistics, diagnosed)
         return chain._replace(position=position, was_full=was_full), record
 
-    def is_outgrown(self, states: Chain) -> bool:
-        return not self.is_start and bool(states.was_full.any())
+    @property
+    def can_grow(self) -> bool:
+        return not self.is_start
 
-    def grow(self, states: Chain) -> Chain:
+    def is_outgrown(self, states: Chain) -> bool:
+        return bool(np.asarray(states.was_full).any())
+
+    def grow(self, states: Any) -> Chain:
         slots = states.position.active.shape[1]
         if slots >= LARGEST_CAPACITY:
             raise ValueError(
@@ -165,8 +205,8 @@ class AtomProgram(Program):
             )
         extra = (0, min(slots + BORDER, LARGEST_CAPACITY - slots))
         position = states.position._replace(
-            marks=jnp.pad(states.position.marks, ((0, 0), extra, (0, 0))),
-            active=jnp.pad(states.position.active, ((0, 0), extra)),
+            marks=np.pad(states.position.marks, ((0, 0), extra, (0, 0))),
+            active=np.pad(states.position.active, ((0, 0), extra)),
         )
         return states._replace(position=position)
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from jaxbnn.checks import look_up, number_between, whole_number
 from jaxbnn.custom_network import AnyNetwork, CustomNetwork
 from jaxbnn.engine.program import Program
-from jaxbnn.kernels import sghmc, sgld
+from jaxbnn.kernels import coin_sghmc, sghmc, sgld
 from jaxbnn.model import Model
 from jaxbnn.priors.base import Prior, WeightPrior
 from jaxbnn.samplers.base import Sampler
@@ -15,7 +15,7 @@ from jaxbnn.samplers.langevin_program import LangevinProgram
 from jaxbnn.tuning.embedding import most_ramps
 
 ALIGNMENT = 64  # XLA's CPU loops over an odd length are scalar: noise then costs 4 times more.
-START_STEPS = {"adam": 2000, "atoms": 12_000}
+START_STEPS = {"adam": 2000, "atoms": 2000}
 FLOAT64_DIGITS = 290
 LEAST_RAMPS = 3  # With room for fewer, a search for jumps is not worth compiling.
 
@@ -27,9 +27,9 @@ class StochasticGradient(Sampler):
     Parameters
     ----------
     thin
-        Gradient steps between kept draws. SGHMC takes them five at a time.
+        Gradient steps between kept draws. CoinSGHMC takes them 25 at a time, and SGHMC five.
     start_steps
-        Steps of the start: by default 2000 for "adam" and 12,000 for "atoms".
+        Steps of the start: by default 2000.
     step_scale
         Multiplies the tuned step size. Halving it shows whether discretisation matters.
     start
@@ -96,8 +96,16 @@ class StochasticGradient(Sampler):
 
 
 @dataclass(frozen=True)
+class CoinSGHMC(StochasticGradient):
+    """SGHMC with coin flips for noise. It is the faster of the two."""
+
+    name = "coin_sghmc"
+    kernel: ClassVar[ModuleType] = coin_sghmc
+
+
+@dataclass(frozen=True)
 class SGHMC(StochasticGradient):
-    """Stochastic-gradient Hamiltonian Monte Carlo, with persistent momentum."""
+    """Stochastic-gradient Hamiltonian Monte Carlo, on BlackJAX's diffusion."""
 
     name = "sghmc"
     kernel: ClassVar[ModuleType] = sghmc
