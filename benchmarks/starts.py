@@ -14,7 +14,7 @@ from pathlib import Path
 import pandas as pd
 
 from jaxbnn.fitting import describe_fit
-from jaxbnn.samplers import SGHMC
+from jaxbnn.samplers import CoinSGHMC
 from jaxbnn.study.cells import Cell, Method
 from jaxbnn.study.environment import describe_environment
 from jaxbnn.study.measure import measure
@@ -42,10 +42,10 @@ def main() -> None:
     for function, prior, start, seed in product(
         args.functions, args.priors, ("atoms", "adam"), range(args.seeds)
     ):
-        options = {"prior": prior, "sampler": SGHMC(start=start), "noise": NOISE}
+        options = {"prior": prior, "sampler": CoinSGHMC(start=start), "noise": NOISE}
         options |= {"chains": DEFAULT.chains, "draws": DEFAULT.draws}
         settings = describe_fit(args.n, 1, **options)
-        cell = Cell(load_truth(function), Method(prior, "sghmc"), args.n, seed, options, settings)
+        cell = Cell(load_truth(function), Method(prior, "auto"), args.n, seed, options, settings)
         if (result := store.load(cell)) is None:
             print(f"{cell}, {start} start", file=sys.stderr)
             store.save(cell, result := measure(cell, environment))

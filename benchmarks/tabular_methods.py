@@ -140,7 +140,7 @@ def score_mixture(means: np.ndarray, scales: np.ndarray | float, y: np.ndarray) 
 
 
 def use_every_core() -> None:
-    """Both JAX peers run their chains in parallel only if given several devices."""
+    """JAX peers run their chains in parallel only if given several devices."""
     import jax
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -169,6 +169,14 @@ def measure(name: str, train: np.ndarray, test: np.ndarray) -> dict:
     with warnings.catch_warnings(record=True) as warned:
         score = method.fit(train[:, :-1], train[:, -1])
     seconds = time.perf_counter() - started
+    return score_rows(score, test) | {
+        "seconds": seconds,
+        "version": f"{method.package} {version(method.package)}",
+        "warnings": [str(warning.message) for warning in warned],
+    }
+
+
+def score_rows(score: Scorer, test: np.ndarray) -> dict[str, float]:
     blocks = np.split(test, range(ROWS_AT_ONCE, len(test), ROWS_AT_ONCE))
     parts = [score(block[:, :-1], block[:, -1]) for block in blocks]
     scores = Scores(*map(np.concatenate, zip(*parts, strict=True)))
@@ -178,9 +186,6 @@ def measure(name: str, train: np.ndarray, test: np.ndarray) -> dict:
         "rmse": float(np.sqrt(np.mean((scores.mean - test[:, -1]) ** 2))),
         "nll": float(-scores.log_density.mean()),
         "coverage": float(scores.is_covered.mean()),
-        "seconds": seconds,
-        "version": f"{method.package} {version(method.package)}",
-        "warnings": [str(warning.message) for warning in warned],
     }
 
 

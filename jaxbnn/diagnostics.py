@@ -172,7 +172,7 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
     if means.get("mask_turnover") == 0:
         warnings.append(
             "No weight crossed between spike and slab, so the draws keep the sparsity pattern of "
-            "their start. Widen the spike, or use sampler='sghmc'."
+            "their start. Widen the spike, or use sampler='auto'."
         )
     if means.get("N_turnover", 1) < 0.05:
         warnings.append(

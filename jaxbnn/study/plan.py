@@ -58,4 +58,4 @@ DEFAULT = Plan(
     draws=100,
     warmup=None,
 )
-QUICK = replace(DEFAULT, sizes=(128, 512, 2048), seeds=2, chains=2, draws=32, warmup=5000)
+QUICK = replace(DEFAULT, sizes=(128, 512, 2048), seeds=2, chains=2, draws=32)

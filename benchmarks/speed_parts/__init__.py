@@ -1,0 +1,1 @@
+"""The parts of `speed.py`. Each has `report(bench)`, which returns Markdown."""

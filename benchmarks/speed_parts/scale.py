@@ -1,0 +1,93 @@
+"""Time and memory against the number of rows. Fits take minutes, so they are not repeated."""
+
+from itertools import product
+
+import numpy as np
+from result_cache import Values
+
+from jaxbnn.fitting import fit
+from jaxbnn.study.protocol import NOISE, simulate
+from speed_parts.harness import Bench, markdown, section
+from speed_parts.worker import peak_gigabytes, stopwatch
+
+SIZES, INPUTS, TEST_ROWS = (10**4, 10**5, 10**6), 10, 10**4
+PREDICTED_ROWS, PREDICTOR_ROWS = 10**6, 1000
+JUMP_SIZES, JUMP_SEEDS = (32768, 131072, 524288), 2
+
+
+def friedman(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Inputs, targets and true values of Friedman's first function, with a noise of 1."""
+    rng = np.random.default_rng([rows, seed])
+    x = rng.random((rows, INPUTS))
+    f = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + x[:, 3:5] @ [10, 5]
+    return x, f + rng.normal(size=rows), f
+
+
+def _error(estimate: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((estimate - truth) ** 2)))
+
+
+def fit_friedman(rows: int) -> Values:
+    (x, y, _), (new_x, _, truth) = friedman(rows, 0), friedman(TEST_ROWS, 1)
+    with stopwatch() as times:
+        posterior = fit(x, y)
+    error = _error(posterior.predict(new_x), truth)
+    return times | {"GB": peak_gigabytes(), "rhat": posterior.summary().rhat, "error": error}
+
+
+def boost_friedman(rows: int) -> Values:
+    """With as many rounds as help on held-out rows. Its default of 100 underfits."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    (x, y, _), (new_x, _, truth) = friedman(rows, 0), friedman(TEST_ROWS, 1)
+    model = HistGradientBoostingRegressor(max_iter=3000, early_stopping=True, random_state=0)
+    with stopwatch() as times:
+        model.fit(x, y)
+    return times | {"error": _error(model.predict(new_x), truth)}
+
+
+def predict_friedman(rows: int) -> Values:
+    posterior = fit(*friedman(PREDICTOR_ROWS, 0)[:2])
+    x, y, _ = friedman(rows, 1)
+    before = peak_gigabytes()
+    with stopwatch() as times:
+        low, high = posterior.interval(x, of="y")
+    return {
+        "rows": rows,
+        "seconds": times["seconds"],
+        "GB before": before,
+        "GB after": peak_gigabytes(),
+        "GB of all values": 8 * posterior.noise.size * rows / 1e9,
+        "coverage": float(np.mean((low <= y) & (y <= high))),
+    }
+
+
+def fit_jumps(function: str, n: int, seed: int) -> Values:
+    data = simulate(function, n, seed)
+    with stopwatch() as times:
+        posterior = fit(data.x, data.y, prior="atoms", noise=NOISE, seed=seed)
+    error = _error(posterior.predict(data.x), data.f0)
+    return times | {"GB": peak_gigabytes(), "rhat": posterior.summary().rhat, "error": error}
+
+
+def report(bench: Bench) -> str:
+    shown = "seconds", "compiling", "GB", "rhat", "error"
+    tables, jumps = [], []
+    for rows in SIZES:
+        ours, peer = (bench.measure(own, rows=rows) for own in (fit_friedman, boost_friedman))
+        boosting = {f"boosting's {key}": peer[key] for key in ("seconds", "error")}
+        tables.append({"rows": rows} | {key: ours[key] for key in shown} | boosting)
+    for function, n, seed in product(("blocks", "heavisine"), JUMP_SIZES, range(JUMP_SEEDS)):
+        cell = {"function": function, "n": n, "seed": seed}
+        result = bench.measure(fit_jumps, **cell)
+        jumps.append(cell | {key: result[key] for key in shown})
+    return section(
+        "Scale",
+        f"The default fit of Friedman's first function in {INPUTS} inputs. GB is the process's "
+        "peak, and the error is against the truth at new rows.",
+        markdown(tables),
+        f"90% predictive intervals from a default fit of {PREDICTOR_ROWS} rows:",
+        markdown([bench.measure(predict_friedman, rows=PREDICTED_ROWS)]),
+        "The atoms prior:",
+        markdown(jumps),
+    )

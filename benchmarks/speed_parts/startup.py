@@ -1,0 +1,72 @@
+"""What is compiled again, and how long the command line takes to answer."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from result_cache import Values
+
+from jaxbnn.fitting import fit
+from speed_parts.harness import Bench, markdown, section, spread
+from speed_parts.scale import friedman
+from speed_parts.worker import stopwatch
+
+ROWS = 500
+INPUTS = {"hybrid": 10, "atoms": 1, "mixture": 10, "spike_slab": 1}
+
+
+def refit(prior: str) -> Values:
+    x, y, _ = friedman(ROWS, 0)
+    runs = []
+    for seed in range(3):
+        with stopwatch() as times:
+            fit(x[:, : INPUTS[prior]], y, prior=prior, seed=seed)
+        runs.append(times)
+    first, *later = runs
+    return {
+        "first fit": first["seconds"],
+        "of which compiling": first["compiling"],
+        "later seeds": float(np.mean([run["seconds"] for run in later])),
+        "their compilations": sum(run["compilations"] for run in later),
+    }
+
+
+def time_commands(repeat: int) -> Values:
+    x, y, _ = friedman(ROWS, 0)
+    with tempfile.TemporaryDirectory() as folder:
+        header = ",".join([*(f"x{column}" for column in range(x.shape[1])), "y"])
+        table = np.column_stack([x, y])
+        np.savetxt(Path(folder, "table.csv"), table, "%.5f", ",", header=header, comments="")
+        settings = {"JAX_COMPILATION_CACHE_DIR": str(Path(folder, "cache"))}
+
+        def seconds(arguments: str) -> float:
+            began = time.perf_counter()
+            command = [sys.executable, "-m", "jaxbnn", *arguments.split()]
+            subprocess.run(command, cwd=folder, env=os.environ | settings, check=True)
+            return time.perf_counter() - began
+
+        return {
+            "`jaxbnn --help`": seconds("--help"),
+            "`jaxbnn theory`": seconds("theory --n 1000 --s 1"),
+            "`jaxbnn fit`, empty cache": seconds("fit table.csv --target y --out first"),
+            "`jaxbnn fit`, again": seconds("fit table.csv --target y --out second --seed 1"),
+        }
+
+
+def report(bench: Bench) -> str:
+    commands = [bench.measure(time_commands, repeat=repeat) for repeat in bench.seeds]
+    return section(
+        "Start-up",
+        f"Seconds for fits of {ROWS} rows in one process:",
+        markdown([{"prior": prior} | bench.measure(refit, prior=prior) for prior in INPUTS]),
+        markdown(
+            [
+                {"command": key, "seconds": spread(run[key] for run in commands)}
+                for key in commands[0]
+            ]
+        ),
+    )
