@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from compilations import compilations
 from lowering import assert_products_are_precise
 
 import jaxbnn
@@ -102,14 +103,14 @@ def test_save_and_load(posterior, tmp_path):
     assert loaded.summary() == posterior.summary()
 
 
-def test_another_number_of_rows_compiles_no_sampler_code(caplog):
+def test_each_stage_compiles_once_for_any_seed_and_number_of_rows():
     x, y = jumps(1)
-    fit(x, y, draws=4, warmup=200)
-    with jax.log_compiles():
-        fit(x.repeat(11, axis=0), y.repeat(11), draws=4, warmup=200)
-        jax.jit(lambda: 0)()  # Shows that compilations are seen.
-    compiled = [text for text in caplog.messages if text.startswith("Compiling")]
-    assert len(compiled) == 1, compiled
+    with compilations() as first:
+        fit(x, y, capacity=21, draws=4)
+    with compilations() as second:
+        fit(x[:50], y[:50], capacity=21, draws=4, seed=1)
+    assert first.count("jit(on_device)") == 2  # Cooling and moving.
+    assert not second
 
 
 def test_rounds_are_added_only_while_the_chains_disagree(monkeypatch):

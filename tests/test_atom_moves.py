@@ -199,6 +199,16 @@ def test_wandering_alone_moves_every_mark_and_keeps_the_prior(inputs):
     assert np.all(np.mean(abs(end.marks - start.marks)[start.active] > 1e-6, axis=0) > 0.2)
 
 
+def test_a_redraw_keeps_its_chance_when_no_slot_is_free():
+    """Warm-up and the sparse start do not grow, so they must follow the truncated prior."""
+    dice = atom_candidates.Dice.roll(jax.random.key(0), 100, CANDIDATES, ramps.mark_count(1))
+    dice = dice._replace(mode=(np.arange(100) + 0.5) / 100)
+    full = Position(*(jnp.asarray(part[0]) for part in prior_draws(1)))
+    full = full._replace(active=jnp.ones(SLOTS, bool))
+    wanders = jax.jit(jax.vmap(lambda own: propose(PRIOR, full, own, ROWS).wanders))(dice)
+    assert np.mean(~wanders) == REDRAW
+
+
 @pytest.mark.parametrize("name", FAULTS)
 def test_prior_recovery_catches(name):
     start = some_atoms(1) if FAULTS[name] == WANDERING else prior_draws(1)

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compilations import compilations
 from lowering import assert_products_are_precise
 from small_fit import NETWORK, ROWS, TRUTH, X, Y, fit, healthy, rms
 
@@ -40,12 +41,12 @@ def test_other_seeds_give_other_draws_without_compiling(caplog):
     assert len(set(first_weights)) == 8
 
 
-def test_a_chunk_reuses_the_memory_of_its_states_and_compiles_once(caplog):
+def test_a_chunk_reuses_the_memory_of_its_states_and_compiles_once():
     program = SGLD().program(Model(type(NETWORK)(2, depth=0), Relaxed(), ROWS, False), ROWS)
     mesh, data = chain_mesh(2), Data(*map(np.float32, (X, Y, 1)))
-    with jax.log_compiles():
+    with compilations() as names:
         loop.run_chains(program, data, chains=2, warmup=100, draws=40, seed=0, progress=False)
-    assert caplog.text.count("Finished XLA compilation of jit(on_device)") == 2  # Tune and move.
+    assert names.count("jit(on_device)") == 2  # Tune and move.
     keys = loop.chain_keys(0, 2, mesh)
     data = jax.device_put(data, jax.NamedSharding(mesh, compiled.SHARED))
     states, _ = compiled.compile_start(program, mesh, False)(keys, data, None)

@@ -183,6 +183,13 @@ def test_auto_takes_the_prior_that_suits_the_other_options(inputs, options, expe
     assert describe_fit(500, inputs, **options)["prior"]["name"] == expected
 
 
+@pytest.mark.parametrize(
+    ("rows", "requested", "used"), [(7000, 999, 999), (70000, 999, 512), (70000, 256, 256)]
+)
+def test_no_batch_size_blows_a_long_table_up(rows, requested, used):
+    assert describe_fit(rows, 2, batch_size=requested)["batch_size"] == used
+
+
 @pytest.mark.parametrize("function", ["cantor", "inverse_log", "blocks", "heavisine"])
 @pytest.mark.parametrize("rows", [10, 128, 8192])
 def test_jumps_are_not_taken_for_a_varying_noise(function, rows):

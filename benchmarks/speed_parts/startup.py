@@ -51,7 +51,7 @@ def time_commands(repeat: int) -> Values:
 
         return {
             "`jaxbnn --help`": seconds("--help"),
-            "`jaxbnn theory`": seconds("theory --n 1000 --s 1"),
+            "`jaxbnn theory`": seconds("theory --n 1000 --s 1 --p 2"),
             "`jaxbnn fit`, empty cache": seconds("fit table.csv --target y --out first"),
             "`jaxbnn fit`, again": seconds("fit table.csv --target y --out second --seed 1"),
         }

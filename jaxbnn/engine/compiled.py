@@ -24,7 +24,11 @@ def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Callable:
 
     def start(key: Array, origin: Any, data: Data) -> Any:
         key = jax.random.fold_in(key, 0)
-        return program.start(key, data) if origin is None else program.start_from(key, origin, data)
+        first = (
+            program.start(key, data) if origin is None else program.start_from(key, origin, data)
+        )
+        # A weak type would harden in the first step, and every stage would be compiled twice.
+        return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), first)
 
     sharded = _over_chains(start, (CHAINS, CHAINS, SHARED), mesh, vectorise)
     return jax.jit(

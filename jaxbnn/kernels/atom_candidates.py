@@ -65,7 +65,8 @@ class Candidates(NamedTuple):
 def propose(prior: Atoms, position: Position, dice: Dice, rows: Array) -> Candidates:
     active = position.active
     is_birth = ((dice.mode < BIRTH) & ~active.all()) | ~active.any()
-    wanders = ~is_birth & (dice.mode >= BIRTH + REDRAW)
+    # With no room for a birth the atom wanders, so that a redraw keeps its chance.
+    wanders = ~is_birth & ((dice.mode < BIRTH) | (dice.mode >= BIRTH + REDRAW))
     slot = jnp.where(is_birth, jnp.argmin(active), choose(active.astype(float), dice.pick))
     rest = active & (jnp.arange(len(active)) != slot)
     own, counts = position.marks[slot], prior.counts(position.marks, rest)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from jaxbnn.blocks import LONG
+from jaxbnn.blocks import LONG, LONG_BLOCK, long_padding
 from jaxbnn.checks import number_between, whole_number
 from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine.program import Program
@@ -70,7 +70,11 @@ class Alternating(Sampler):
         )
 
     def batch_size(self, rows: int, requested: int | None) -> int:
-        return min(rows, requested) if requested else 128 if rows <= 4096 else 256
+        size = min(rows, requested) if requested else 128 if rows <= 4096 else 256
+        # A long table is padded to whole batches and whole blocks, which other sizes make vast.
+        return (
+            size if long_padding(rows, size) < max(size, LONG_BLOCK) else 2 ** int(math.log2(size))
+        )
 
     def program(self, model: HybridModel, batch_size: int) -> Program:
         assert self.gradients and self.passes and self.flips and self.visits and self.most_rounds
