@@ -13,6 +13,7 @@ from jaxbnn import health
 
 LARGEST_RHAT = 1.1
 LEAST_ESS = 50
+LARGEST_ENERGY_ERROR = 100  # Kinks give rare large errors, so sound chains read well above 1.
 AMPLE_RHAT, AMPLE_ESS = 1.05, 100  # A run that may lengthen itself stops at these.
 DIAGNOSED_ROWS = 128
 LEAST_DRAWS = 8  # A chain is split in two, and each half needs an autocorrelation.
@@ -193,6 +194,11 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
         warnings.append(
             f"{means['undone_rounds']:.0%} of the dense part's rounds were unstable and were "
             "undone, which can bias the draws. Lower the sampler's step_scale."
+        )
+    if means.get("energy_error", 0) > LARGEST_ENERGY_ERROR:
+        warnings.append(
+            f"MCLMC's energy varied {means['energy_error']:.0f} times as much as it was tuned "
+            "for, which can bias the draws. Use sampler='auto', or lower step_scale."
         )
     if means.get("divergences", 0) > 0.01:
         warnings.append(

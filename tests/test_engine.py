@@ -18,7 +18,7 @@ from jaxbnn.engine.devices import chain_mesh
 from jaxbnn.fitting import describe_fit
 from jaxbnn.model import Data, Model
 from jaxbnn.priors import Adaptive, Relaxed
-from jaxbnn.samplers import NUTS, SGHMC, SGLD, CoinSGHMC
+from jaxbnn.samplers import MCLMC, NUTS, SGHMC, SGLD, CoinSGHMC
 
 
 def test_the_same_seed_gives_the_same_draws_however_they_are_chunked(monkeypatch):
@@ -29,14 +29,11 @@ def test_the_same_seed_gives_the_same_draws_however_they_are_chunked(monkeypatch
     np.testing.assert_array_equal(first.noise, second.noise)
 
 
-def test_other_seeds_give_other_draws_without_compiling(caplog):
+def test_other_seeds_give_other_draws_without_compiling():
     first = healthy()
-    with jax.log_compiles():
-        jax.jit(lambda: 0)()
-        assert "Compiling" in caplog.text
-        caplog.clear()
+    with compilations() as names:
         second = fit(seed=2**32 - 1)
-    assert "Compiling" not in caplog.text
+    assert not names
     first_weights = np.concatenate([first.theta[:, 0, 0], second.theta[:, 0, 0]])
     assert len(set(first_weights)) == 8
 
@@ -105,13 +102,14 @@ def test_one_chain_with_minibatches_and_clipping():
         (SGHMC(), Relaxed()),
         (SGLD(), Relaxed(0.2, 1e-3)),
         (NUTS(), Relaxed()),
+        (MCLMC(), Relaxed()),
     ],
     ids=lambda part: part.name,
 )
 def test_every_step_lowers_for_accelerators(sampler, prior):
     network = prior.network(2) if isinstance(prior, Adaptive) else NETWORK
     model = Model(network, prior, ROWS, learns_noise=True)
-    program = sampler.program(model, ROWS if sampler == NUTS() else 32)
+    program = sampler.program(model, ROWS if sampler in (NUTS(), MCLMC()) else 32)
     mesh = chain_mesh(4)
     keys = loop.chain_keys(0, 4, mesh)
     data = Data(jnp.asarray(X), jnp.asarray(Y), jnp.ones(()))

@@ -130,6 +130,7 @@ WHITE = np.random.default_rng(0).normal(size=(4, 200, 128)).astype(np.float32)
         (WHITE[:, :4], {}, "Too few draws"),
         (WHITE, {"mask_turnover": 0.0}, "No weight crossed"),
         (WHITE, {"N_turnover": 0.01}, "N changed at only 1.0%"),
+        (WHITE, {"energy_error": 190.0}, "energy varied 190 times"),
         (WHITE, {"divergences": 0.05}, "5% of NUTS trajectories diverged"),
     ],
 )

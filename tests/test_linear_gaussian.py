@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import jaxbnn
 from jaxbnn.kernels import coin_sghmc, sghmc, sgld
-from jaxbnn.samplers import SGHMC, SGLD, CoinSGHMC
+from jaxbnn.samplers import MCLMC, SGHMC, SGLD, CoinSGHMC
 
 pytestmark = pytest.mark.filterwarnings("error::jaxbnn.SamplingWarning")
 
@@ -60,6 +60,7 @@ def assert_weights_match(posterior, mean, covariance, bias):
     ("sampler", "rows", "batch_size", "bias"),
     [
         pytest.param("nuts", FEW, None, 0, id="nuts"),
+        pytest.param("mclmc", FEW, None, STEP_BIAS, id="mclmc"),
         pytest.param("sghmc", FEW, None, STEP_BIAS, id="sghmc"),
         pytest.param("sghmc", MANY, 16, STEP_BIAS, id="sghmc-256-batches"),
         pytest.param("coin_sghmc", FEW, None, STEP_BIAS, id="coins"),
@@ -77,6 +78,7 @@ def test_known_noise(sampler, rows, batch_size, bias):
     ("sampler", "rows", "batch_size", "bias"),
     [
         pytest.param("nuts", FEW, None, 0, id="nuts"),
+        pytest.param("mclmc", FEW, None, STEP_BIAS, id="mclmc"),
         pytest.param("sghmc", FEW, None, STEP_BIAS, id="sghmc"),
         pytest.param("sghmc", MANY, 256, STEP_BIAS, id="sghmc-16-batches"),
         pytest.param("coin_sghmc", FEW, None, STEP_BIAS, id="coins"),
@@ -98,6 +100,13 @@ def test_learned_noise_against_quadrature(sampler, rows, batch_size, bias):
     assert_weights_match(posterior, mean, covariance, bias)
     truth = Moments(log_mean, weights @ (np.log(grid) - log_mean) ** 2)
     assert_moments_agree(moments(np.log(posterior.noise)), truth, bias, mean_bias=bias)
+
+
+def test_too_long_a_microcanonical_step_is_caught():
+    with warnings.catch_warnings(action="ignore"):
+        posterior = fit(FEW, MCLMC(step_scale=3.0))
+    with pytest.raises(AssertionError):
+        assert_weights_match(posterior, *exact(FEW, NOISE)[:2], STEP_BIAS)
 
 
 def without_look_ahead(rng_key, state, minibatches, target, tuned):

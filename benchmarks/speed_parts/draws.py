@@ -1,10 +1,10 @@
 """Effective draws of f a second, on one posterior that NUTS can sample."""
 
-import jax
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 from result_cache import Values
 
 import jaxbnn
@@ -18,7 +18,6 @@ FUNCTION, ROWS = "heavisine", 128
 DEPTH, WIDTH, PRIOR_SCALE = 2, 16, 1.0
 UNITS = [1, *[WIDTH] * DEPTH, 1]
 DRAWS = 1000
-MCLMC_THIN = 50  # Steps of two gradients each.
 REFERENCE = "NumPyro NUTS"
 
 
@@ -27,12 +26,13 @@ def numpyro_nuts(x: Array, y: Array, seed: int) -> Array:
     return stock.sample(stock.nuts(x, y, UNITS, **options)[0], x)
 
 
-def ours(x: Array, y: Array, seed: int) -> Array:
+def ours(x: Array, y: Array, seed: int, sampler: str) -> Array:
     return jaxbnn.fit(
         x,
         y,
         prior=jaxbnn.priors.Gaussian(PRIOR_SCALE),
         network=jaxbnn.Network(1, DEPTH, WIDTH),
+        sampler=sampler,
         noise=NOISE,
         standardize=False,
         chains=stock.CHAINS,
@@ -41,36 +41,9 @@ def ours(x: Array, y: Array, seed: int) -> Array:
     ).sample(x)
 
 
-def mclmc(x: Array, y: Array, seed: int) -> Array:
-    """BlackJAX's microcanonical sampler, with its own tuning, on jaxbnn's log density."""
-    import blackjax
-
-    network = jaxbnn.Network(1, DEPTH, WIDTH)
-    density = jaxbnn.log_posterior(network, jaxbnn.priors.Gaussian(PRIOR_SCALE), x, y, NOISE)
-
-    def chain(key: Array, _: None) -> Array:
-        start_key, momentum_key, tuning_key, run_key = jax.random.split(key, 4)
-        layers = [(weights.T, biases) for weights, biases in stock.first_layers(start_key, UNITS)]
-        state, tuned, _ = blackjax.mclmc_find_L_and_step_size(
-            blackjax.mclmc.build_kernel(),
-            DRAWS * MCLMC_THIN,
-            blackjax.mclmc.init(ravel_pytree(layers)[0], density, momentum_key),
-            tuning_key,
-            logdensity_fn=density,
-        )
-        sampler = blackjax.mclmc(density, **tuned._asdict())
-
-        def draw(state: tuple, keys: Array) -> tuple[tuple, Array]:
-            state, _ = jax.lax.scan(lambda own, key: (sampler.step(key, own)[0], None), state, keys)
-            return state, network.apply(state.position, x)
-
-        return jax.lax.scan(draw, state, jax.random.split(run_key, (DRAWS, MCLMC_THIN)))[1]
-
-    keys = jax.random.split(jax.random.key(seed), stock.CHAINS)
-    return stock.over_chains(chain, stock.CHAINS)(keys, None)
-
-
-SAMPLERS = {REFERENCE: numpyro_nuts, "jaxbnn": ours, "BlackJAX MCLMC": mclmc}
+SAMPLERS = {REFERENCE: numpyro_nuts} | {
+    name: partial(ours, sampler=name) for name in ("coin_sghmc", "mclmc")
+}
 
 
 def sample_small(sampler: str, seed: int) -> Values:

@@ -1,11 +1,8 @@
 """The No-U-Turn sampler, for small problems."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -15,9 +12,8 @@ from jaxbnn.engine.program import Program, Record, Stage
 from jaxbnn.model import Data, Model
 from jaxbnn.priors.base import ContinuousPrior
 from jaxbnn.samplers.base import Sampler
-from jaxbnn.tuning.warm_start import warm_start
+from jaxbnn.samplers.full_batch import Chain, FullBatchProgram
 
-START_STEPS = 1000
 LEAST_WARMUP = 20  # Below this BlackJAX adapts no mass matrix and a poor step size.
 
 
@@ -47,13 +43,7 @@ class NUTS(Sampler):
         object.__setattr__(self, "max_doublings", doublings)
 
     def program(self, model: Model, batch_size: int) -> Program:
-        return NutsProgram(self, model)
-
-
-class Chain(NamedTuple):
-    state: Any  # BlackJAX's, over unbounded coordinates.
-    step_size: Array
-    inverse_mass_matrix: Array
+        return NutsProgram(model, self)
 
 
 @dataclass(frozen=True)
@@ -74,13 +64,12 @@ class Adapt:
             max_num_doublings=program.sampler.max_doublings,
         )
         (state, tuned), _ = adaptation.run(rng_key, chain.state.position, self.steps)
-        return Chain(state, tuned["step_size"], tuned["inverse_mass_matrix"]), None
+        return Chain(state, {name: tuned[name] for name in chain.tuned}), None
 
 
 @dataclass(frozen=True)
-class NutsProgram(Program):
+class NutsProgram(FullBatchProgram):
     sampler: NUTS
-    model: Model
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         return [
@@ -89,66 +78,22 @@ class NutsProgram(Program):
         ]
 
     def start(self, rng_key: Array, data: Data) -> tuple[Chain, Record]:
-        model = self.model
-        position, expected_error = warm_start(rng_key, model, data, START_STEPS)
-        inner = 0.99 * model.prior.components().bound  # The bound itself lies at infinity.
-        theta = jnp.clip(model.theta(position), -inner, inner)
-        unbounded = model.join(
-            _unbound(theta, model.prior.components().bound), model.log_noise(position)
-        )
+        unbounded, record = self._warm_start(rng_key, data)
         state = lazy.blackjax().nuts.init(unbounded, partial(self.log_density, data=data))
-        chain = Chain(state, jnp.ones(()), jnp.ones_like(unbounded))
-        return chain, Record(theta, model.noise(position, data), expected_error, {})
+        tuned = {"step_size": jnp.ones(()), "inverse_mass_matrix": jnp.ones_like(unbounded)}
+        return Chain(state, tuned), record
 
     def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
         kernel = lazy.blackjax().nuts(
             partial(self.log_density, data=data),
-            chain.step_size,
-            chain.inverse_mass_matrix,
             max_num_doublings=self.sampler.max_doublings,
+            **chain.tuned,
         )
         state, info = kernel.step(rng_key, chain.state)
-        position = self._position(state.position)
         statistics = {
-            "step_size": chain.step_size,
             "acceptance": info.acceptance_rate,
             "divergences": info.is_divergent,
             "gradients": info.num_integration_steps,
         }
-        prior = self.model.prior
-        if isinstance(prior, ContinuousPrior) and prior.has_spike:
-            before, after = (
-                prior.slab_log_odds(self.model.theta(end)) > 0
-                for end in (self._position(chain.state.position), position)
-            )
-            statistics["mask_turnover"] = jnp.mean(before != after)
-        return chain._replace(state=state), Record(
-            self.model.theta(position),
-            self.model.noise(position, data),
-            self.model.mean_squared_error(position, data),
-            statistics,
-        )
-
-    def log_density(self, unbounded: Array, data: Data) -> Array:
-        _, log_jacobian = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
-        return self.model.log_density(self._position(unbounded), data) + log_jacobian
-
-    def _position(self, unbounded: Array) -> Array:
-        theta, _ = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
-        return self.model.join(theta, self.model.log_noise(unbounded))
-
-
-def _bound(values: Array, bound: float) -> tuple[Array, Array]:
-    """Map the real line onto (-bound, bound), and give the log Jacobian.
-
-    Unlike a shifted sigmoid, tanh keeps small weights precise under the paper's huge bounds.
-    """
-    if bound == math.inf:
-        return values, jnp.zeros(())
-    ratio = values / bound
-    log_slope = 2 * (math.log(2) - ratio - jax.nn.softplus(-2 * ratio))
-    return jnp.clip(bound * jnp.tanh(ratio), -bound, bound), log_slope.sum()
-
-
-def _unbound(theta: Array, bound: float) -> Array:
-    return theta if bound == math.inf else bound * jnp.arctanh(theta / bound)
+        moved = chain._replace(state=state)
+        return moved, self._record(chain, moved, statistics, data)
