@@ -15,7 +15,9 @@ from jaxbnn.samplers.langevin_program import LangevinProgram
 from jaxbnn.tuning.embedding import most_ramps
 
 ALIGNMENT = 64  # XLA's CPU loops over an odd length are scalar: noise then costs 4 times more.
-START_STEPS = {"adam": 2000, "atoms": 2000}
+START_STEPS = 2000
+# With one input a step is cheap, and chains never repair a jump that the start has misplaced.
+ONE_INPUT_ATOM_STEPS = 8000
 FLOAT64_DIGITS = 290
 LEAST_RAMPS = 3  # With room for fewer, a search for jumps is not worth compiling.
 
@@ -29,7 +31,7 @@ class StochasticGradient(Sampler):
     thin
         Gradient steps between kept draws. CoinSGHMC takes them 25 at a time, and SGHMC five.
     start_steps
-        Steps of the start: by default 2000.
+        Steps of the start: by default 2000, or 8000 from atoms of one input.
     step_scale
         Multiplies the tuned step size. Halving it shows whether discretisation matters.
     start
@@ -49,7 +51,7 @@ class StochasticGradient(Sampler):
     def __post_init__(self) -> None:
         for name in ("thin",) if self.start_steps is None else ("thin", "start_steps"):
             object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
-        starts = {name: name for name in ("auto", *START_STEPS)}
+        starts = {name: name for name in ("auto", "adam", "atoms")}
         object.__setattr__(self, "start", look_up("start", self.start, starts))
         object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
 
@@ -61,7 +63,7 @@ class StochasticGradient(Sampler):
                     "start='atoms' writes ramps into the layers of a jaxbnn.Network, so it cannot "
                     "start a CustomNetwork. Use start='adam'."
                 )
-            return replace(self, start="adam", start_steps=self.start_steps or START_STEPS["adam"])
+            return replace(self, start="adam", start_steps=self.start_steps or START_STEPS)
         if prior.idle_digits(network) > FLOAT64_DIGITS:
             raise ValueError(
                 f"Weights from so wide a slab would overflow in {network.depth} layers, even in "
@@ -76,7 +78,8 @@ class StochasticGradient(Sampler):
                 "start='atoms' needs room for a ramp: two hidden layers of two units, and about "
                 "eight weights outside the spike. Use start='adam'."
             )
-        return replace(self, start=start, start_steps=self.start_steps or START_STEPS[start])
+        steps = ONE_INPUT_ATOM_STEPS if (start, inputs) == ("atoms", 1) else START_STEPS
+        return replace(self, start=start, start_steps=self.start_steps or steps)
 
     def batch_size(self, rows: int, requested: int | None) -> int:
         if requested is not None:
@@ -89,7 +92,7 @@ class StochasticGradient(Sampler):
             replace(model, alignment=ALIGNMENT),
             batch_size,
             self.thin,
-            self.start_steps or START_STEPS["adam"],
+            self.start_steps or START_STEPS,
             self.step_scale,
             is_steep=self.start == "atoms" or model.prior.is_sparse,
         )
