@@ -192,7 +192,7 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
         )
     if means.get("undone_rounds", 0) > 0.05:
         warnings.append(
-            f"{means['undone_rounds']:.0%} of the dense part's rounds were unstable and were "
+            f"{means['undone_rounds']:.0%} of the rounds of gradient steps were unstable and were "
             "undone, which can bias the draws. Lower the sampler's step_scale."
         )
     if means.get("energy_error", 0) > LARGEST_ENERGY_ERROR:

@@ -8,7 +8,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 HOTTEST = 1.5  # Mean kinetic temperature; a sound chain reads 1.
-MONITORED_ROWS = 1024
+MONITORED_ROWS, FEWEST_WATCHED_ROWS = 1024, 32
 DIVERGED = "diverged to non-finite values"
 
 Error = TypeVar("Error", Array, float)
@@ -20,6 +20,17 @@ def tolerated_error(expected_error: Error, rows: int) -> Error:
     Draws fit worse than an optimum does, by up to the noise variance when rows are few.
     """
     return expected_error * (1.5 + 8 / math.sqrt(min(rows, MONITORED_ROWS)))
+
+
+def is_burst(before: Array, after: Array, rows: int) -> Array:
+    """Whether one move raised the misfit by far more than chance can.
+
+    The misfit is the larger of the mean squared residual and the noise variance. Between draws it
+    changes by a share of about 2/√m on m rows, unless they are too few to pin a noise down.
+    """
+    monitored = min(rows, MONITORED_ROWS)
+    allowed = 1 + 2 * (10 + 5 * math.sqrt(monitored)) / monitored
+    return (after > allowed * before) & (monitored >= FEWEST_WATCHED_ROWS)
 
 
 def tolerated_temperature(momenta: Error) -> Error:

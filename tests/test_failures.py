@@ -51,6 +51,7 @@ def test_failed_chains_are_named_and_left_out(monkeypatch):
         chains.state.momentum[2] *= 30
         chains.state.position[3, NETWORK.size - 1] += 3  # The output's bias.
         chains.tuning.step_size[2:] = 0  # So that each shows one symptom, and keeps it.
+        chains.error[3] = np.inf  # Or its first move would count as a burst.
 
     expected = fit(warmup=0)
     spoil_before_sampling(monkeypatch, spoil)
@@ -71,7 +72,7 @@ def test_with_no_sound_chain_the_finite_ones_come_back_with_a_warning(monkeypatc
     def spoil(chains):
         chains.state.position[:, NETWORK.size - 1] += 3
         chains.state.position[1, NETWORK.size] = np.inf  # The noise, which residuals never see.
-        chains.tuning.step_size[:] = 0
+        chains.tuning.step_size[:], chains.error[:] = 0, np.inf
 
     spoil_before_sampling(monkeypatch, spoil)
     summary = fit(warmup=0).summary()
@@ -88,10 +89,21 @@ def test_a_learned_noise_that_falls_after_tuning_does_not_end_in_divergence(monk
     assert faults(fit(warmup=0)) == []
 
 
+def test_bursts_are_undone_until_the_step_is_stable(monkeypatch):
+    def spoil(chains):  # As if the curvature had grown since they were tuned.
+        chains.tuning.step_size[:] *= 4
+
+    spoil_before_sampling(monkeypatch, spoil)
+    posterior = fit(warmup=0)
+    assert 0 < posterior.summary().statistics["undone_rounds"] < 0.05
+    assert posterior.noise.max() < 3 * NOISE
+
+
 def test_a_healthy_fit_raises_no_alarm():
     summary = healthy().summary()
     assert summary.warnings == summary.dropped_chains == ()
     assert summary.statistics["temperature"] == pytest.approx(1, abs=0.05)
+    assert summary.statistics["undone_rounds"] < 0.01
     assert summary.noise == pytest.approx(NOISE, rel=0.2)
     assert str(summary).endswith("No warnings.")
 

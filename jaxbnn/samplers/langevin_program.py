@@ -21,6 +21,7 @@ from jaxbnn.tuning.warm_start import warm_start
 
 WINDOWS = 10
 STEPS_BETWEEN_INDICATORS = 50
+RETREAT = 0.8  # Of the step, after a burst.
 FLOAT32_DIGITS = 32  # Of its 38, the rest are for sums over rows.
 NOISE_MARGIN = 2  # The tuned step stays stable until a learned noise falls by this factor.
 CURVATURE_MARGIN = 4  # A weight's step is shortened once its curvature has grown by this factor.
@@ -51,6 +52,7 @@ class Chain(NamedTuple):
     tuning: Tuning
     vitals: Vitals
     last_sound: tuple[Array, Array]  # The position and indicators.
+    error: Array  # The mean squared residual on the monitored rows.
     expected_error: Array
     moves: Array
     rates: mask_round.Rates  # Of the latest round.
@@ -98,7 +100,8 @@ class LangevinProgram(Program):
         self, rng_key: Array, position: Array, expected_error: Array, data: Data
     ) -> tuple[Chain, Record]:
         # The monitored rows may hold more than their share of outliers.
-        expected_error = jnp.maximum(expected_error, self._monitored_error(position, data))
+        error = self._monitored_error(position, data)
+        expected_error = jnp.maximum(expected_error, error)
         theta = self.model.theta(position)
         zero, zeros = jnp.zeros(()), jnp.zeros_like(theta)
         curvature = preconditioner.Curvature(zeros, zeros, zeros)
@@ -109,6 +112,7 @@ class LangevinProgram(Program):
             Tuning(zero, curvature, zero, zeros, zero, zero, jnp.ones(()), zero),
             Vitals(zero, zero, zero),
             (position, in_slab),
+            error,
             expected_error,
             jnp.zeros((), int),
             mask_round.Rates(zero, zero, zero, zero),
@@ -151,6 +155,7 @@ class LangevinProgram(Program):
         state = langevin.State(position, jax.random.normal(momentum_key, position.shape))
         vitals = jax.tree.map(jnp.zeros_like, chain.vitals)
         chain = chain._replace(state=state, in_slab=in_slab, last_sound=(position, in_slab))
+        chain = chain._replace(error=self._monitored_error(position, data))
         places = mask_round.draw_places(places_key, model)
         return chain._replace(tuning=tuning, vitals=vitals, places=places), None
 
@@ -159,15 +164,15 @@ class LangevinProgram(Program):
         model = self.model
         blocks = math.ceil(self.thin / STEPS_BETWEEN_INDICATORS)
         block = partial(self._block, data=data, gradients=math.ceil(self.thin / blocks))
-        before, statistics = chain.in_slab, {"step_size": chain.tuning.step_size}
+        old, statistics = chain, {"step_size": chain.tuning.step_size}
         if self.is_steep:
             rng_key, round_key = jax.random.split(rng_key)
             is_due = chain.moves % mask_round.period(self._passes) == 0
             chain = jax.lax.cond(is_due, self._round, lambda *_: chain, round_key, chain, data)
         chain, _ = jax.lax.scan(block, chain, jax.random.split(rng_key, blocks))
 
-        position, momentum = chain.state
-        error = self._monitored_error(position, data)
+        chain, statistics["undone_rounds"] = self._unless_burst(old, chain, data)
+        (position, momentum), error, before = chain.state, chain.error, old.in_slab
         # Weights in a narrow spike never feel the data, and would hide the others' heat.
         moving = chain.in_slab | (not model.prior.is_sparse)
         excess = jnp.sum(model.theta(momentum) ** 2 - 1, where=moving)
@@ -182,6 +187,20 @@ class LangevinProgram(Program):
         vitals = jax.tree.map(jnp.add, chain.vitals, Vitals(jnp.ones(()), error, temperature))
         record = Record(model.theta(position), model.noise(position, data), error, statistics)
         return chain._replace(vitals=vitals, moves=chain.moves + 1), record
+
+    def _unless_burst(self, old: Chain, new: Chain, data: Data) -> tuple[Chain, Array]:
+        """Undo a move that met more curvature than the step can bear, and shorten the step."""
+        new = new._replace(error=self._monitored_error(new.state.position, data))
+        before, after = (
+            jnp.maximum(own.error, self.model.noise(own.state.position, data) ** 2)
+            for own in (old, new)
+        )
+        is_burst = health.is_burst(before, after, self.model.rows) & jnp.isfinite(after)
+        tuning = old.tuning._replace(
+            caution=RETREAT * old.tuning.caution, step_size=RETREAT * old.tuning.step_size
+        )
+        undone = old._replace(state=old.state._replace(momentum=-old.state.momentum), tuning=tuning)
+        return mask.select(is_burst, undone, new), is_burst
 
     def _round(self, rng_key: Array, chain: Chain, data: Data) -> Chain:
         """Make the Metropolis moves, then slow any weight that they left far stiffer."""
