@@ -1,5 +1,6 @@
 """The speed benchmark's bookkeeping, and that its peers sample the posterior that it says."""
 
+import inspect
 from argparse import Namespace
 from importlib import import_module
 from pathlib import Path
@@ -51,6 +52,30 @@ def test_a_measurement_is_made_once_in_another_process(part, tmp_path):
     assert bench.measure(boost, rows=300) == first  # Even its seconds.
     with pytest.raises(part("harness").FailedMeasurement, match="negative"):
         bench.measure(boost, rows=-1)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("answers", "| kin8nm | bde | 2 |"),
+        ("jumps", "| heavisine | 32768 | 2 |"),
+        ("atom_moves", "| power | baseline | 2 |"),
+        ("scale", "| heavisine | 524288 | 1 | 2 |"),
+    ],
+)
+def test_a_slow_part_calls_its_measurements_and_reports_them(
+    part, tmp_path, monkeypatch, name, expected
+):
+    def pretend(function, arguments, *_):
+        inspect.signature(function).bind(**arguments)
+        keys = "text seconds compiling running nll rmse error ess rhat GB"
+        return dict.fromkeys(keys.split(), 2.0)
+
+    monkeypatch.setattr(part("harness"), "_run", pretend)
+    monkeypatch.setattr(part(name), "read_table", lambda *_: np.eye(10), raising=False)
+    args = Namespace(out=tmp_path, fresh=False, repeats=2, peer_seconds=600)
+    args.data = args.baseline = args.bde_python = tmp_path
+    assert expected in " ".join(part(name).report(part("harness").Bench(args)).split())
 
 
 def test_the_nuts_peer_samples_a_linear_posterior(part):

@@ -36,6 +36,7 @@ class Bench:
     def measure(
         self,
         function: Callable[..., Values],
+        /,  # Measurements have an argument named `function` too.
         *,
         python: str = sys.executable,
         checkout: Path | None = None,
