@@ -90,11 +90,12 @@ def report(bench: Bench) -> str:
         )
         for name, peer in peers.items():
             peer_rows.append({"table": table, "peer": name} | comparison(curves, peer, "nll"))
+    lengths = ", ".join(map(str, SWEEPS[:-1]))
     return section(
         "Time to a good answer",
         "Negative test log-likelihood on the first split. jaxbnn's default fit:",
         markdown(own_rows),
-        f"Beside each peer's final result, the shortest of our fits ({SWEEPS[:-1]} sweeps, or the "
+        f"Beside each peer's final result, the shortest of our fits ({lengths} sweeps, or the "
         "default) from which on all are as good:",
         markdown(peer_rows),
         "![Test log-likelihood against seconds](answers.svg)",
