@@ -25,9 +25,8 @@ class WeightDraws:
     def evaluate(self, x: NDArray) -> NDArray:
         """The (chains, draws, rows) outputs at inputs in the network's units."""
         with jax.enable_x64(self.theta.dtype == np.float64):
-            thetas = jax.numpy.asarray(self.theta.reshape(-1, self.network.size))
-            outputs = over_row_blocks(partial(_apply_each, self.network, thetas), x, ROWS_AT_ONCE)
-        return outputs.reshape(*self.theta.shape[:2], len(x))
+            each_draw = partial(_apply_each, self.network)
+            return over_row_blocks(each_draw, list(self.theta), x, ROWS_AT_ONCE)
 
 
 Draws = WeightDraws | AtomDraws | HybridDraws

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, fields
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.custom_network import AnyNetwork, CustomNetwork, record_network, restore_network
 from jaxbnn.diagnostics import Summary
 from jaxbnn.draws import Draws, WeightDraws
+from jaxbnn.engine.devices import usable_cores
 from jaxbnn.hybrid.draws import HybridDraws
 from jaxbnn.normal_mixture import mixture_quantile
 from jaxbnn.scaling import Scaling
@@ -26,7 +28,8 @@ from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.training import TrainingRows, read_targets
 
 FORMAT, FORMAT_VERSION = "jaxbnn posterior", 2
-VALUES_AT_ONCE = 2**22  # Draws times rows held while reducing over draws.
+VALUES_AT_ONCE = 2**20  # Draws times rows that a thread holds while it reduces over draws.
+MOST_THREADS = 8
 
 
 class Posterior:
@@ -83,7 +86,7 @@ class Posterior:
 
     def sample_noise(self, x: ArrayLike) -> NDArray:
         """(chains, draws, rows) standard deviations of the noise."""
-        return self._evaluate_noise(self._inputs(x))
+        return self._evaluate_with_noise(self._inputs(x))[1]
 
     def sample_start(self, x: ArrayLike) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
@@ -91,8 +94,7 @@ class Posterior:
 
     def predict(self, x: ArrayLike) -> NDArray:
         """(rows,) posterior mean of f."""
-        chunks = self._chunks(self._inputs(x), with_noise=False)
-        return np.concatenate([values.mean(axis=0) for _, values, _ in chunks])
+        return self._reduce(self._inputs(x), lambda _, values, noise: values.mean(axis=0))
 
     def interval(
         self, x: ArrayLike, level: float = 0.9, of: Literal["f", "y"] = "f"
@@ -100,25 +102,25 @@ class Posterior:
         """(low, high) of the central credible interval for f, or for a new observation y."""
         tail = (1 - checks.number_between("level", level, 0, 1)) / 2
         adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
-        chunks = self._chunks(self._inputs(x), adds_noise)
-        bounds = [
-            [mixture_quantile(values, noise, share) for share in (tail, 1 - tail)]
-            if adds_noise
-            else np.quantile(values, [tail, 1 - tail], axis=0)
-            for _, values, noise in chunks
-        ]
-        low, high = np.concatenate(bounds, axis=1)
+        shares = tail, 1 - tail
+
+        def bounds(_: slice, values: NDArray, noise: NDArray) -> ArrayLike:
+            if adds_noise:
+                return [mixture_quantile(values, noise, share) for share in shares]
+            return np.quantile(values, shares, axis=0)
+
+        low, high = self._reduce(self._inputs(x), bounds)
         return low, high
 
     def log_density(self, x: ArrayLike, y: ArrayLike) -> NDArray:
         """(rows,) log posterior predictive density of `y` at `x`."""
         inputs = self._inputs(x)
         targets = read_targets(y, len(inputs))
-        totals = [
-            special.logsumexp(stats.norm.logpdf(targets[rows], values, noise), axis=0)
-            for rows, values, noise in self._chunks(inputs, with_noise=True)
-        ]
-        return np.concatenate(totals) - math.log(self.noise.size)
+
+        def total(rows: slice, values: NDArray, noise: NDArray) -> ArrayLike:
+            return special.logsumexp(stats.norm.logpdf(targets[rows], values, noise), axis=0)
+
+        return self._reduce(inputs, total) - math.log(self.noise.size)
 
     def inclusion(self) -> NDArray:
         """(d,) share of the draws that use each of `columns`, through any of its inputs.
@@ -191,7 +193,7 @@ class Posterior:
             return self._draws.uses_inputs()
         codes, y = self._training_rows()
         inputs = self.encoding.expand(codes[inclusion.probed_rows(y)])
-        noise = self._evaluate_noise(inputs).mean(axis=-1) / self._scaling.y_scale
+        noise = self._evaluate_with_noise(inputs)[1].mean(axis=-1) / self._scaling.y_scale
         return inclusion.uses_inputs(self._draws, self._scaling.inputs(inputs), noise)
 
     def _record_network(self) -> dict[str, Any]:
@@ -202,19 +204,25 @@ class Posterior:
     def _evaluate(self, draws: Draws, inputs: NDArray) -> NDArray:
         return self._scaling.restore(draws.evaluate(self._scaling.inputs(inputs)))
 
-    def _evaluate_noise(self, inputs: NDArray) -> NDArray:
+    def _evaluate_with_noise(self, inputs: NDArray) -> tuple[NDArray, NDArray]:
         if isinstance(self._draws, HybridDraws) and self.settings["noise"] is None:
-            return self._scaling.y_scale * self._draws.evaluate_noise(self._scaling.inputs(inputs))
-        return np.broadcast_to(self.noise[..., None], (*self.noise.shape, len(inputs)))
+            values, noise = self._draws.evaluate_with_noise(self._scaling.inputs(inputs))
+            return self._scaling.restore(values), self._scaling.y_scale * noise
+        values = self._evaluate(self._draws, inputs)
+        return values, np.broadcast_to(self.noise[..., None], values.shape)
 
-    def _chunks(self, inputs: NDArray, with_noise: bool) -> Iterator[tuple[slice, NDArray, Any]]:
-        """(rows, f, noise) in all draws, a few rows at a time; one empty chunk for no rows."""
+    def _reduce(self, inputs: NDArray, function: Callable[..., ArrayLike]) -> NDArray:
+        """Join `function(rows, f, noise)` of all draws along its last axis, in chunks of rows."""
         length = max(256, VALUES_AT_ONCE // self.noise.size // 256 * 256)
-        for first in range(0, max(len(inputs), 1), length):
+
+        def reduce_from(first: int) -> ArrayLike:
             rows = slice(first, first + length)
-            values = self._evaluate(self._draws, inputs[rows])
-            noise = np.concatenate(self._evaluate_noise(inputs[rows])) if with_noise else None
-            yield rows, np.concatenate(values), noise
+            return function(rows, *map(np.concatenate, self._evaluate_with_noise(inputs[rows])))
+
+        head = reduce_from(0)  # This compiles, which several threads would each do.
+        with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
+            rest = list(pool.map(reduce_from, range(length, len(inputs), length)))
+        return np.concatenate([head, *rest], axis=-1)
 
 
 def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> Posterior:

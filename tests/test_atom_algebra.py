@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from atom_dice import roll
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
@@ -13,7 +14,6 @@ from jaxbnn.atoms.design import RowDesign
 from jaxbnn.atoms.model import AtomData, AtomModel, Position
 from jaxbnn.atoms.ramps import CENTRE, WIDTH
 from jaxbnn.kernels import atoms as kernel
-from jaxbnn.kernels.atom_candidates import Dice
 from jaxbnn.priors import Atoms
 
 PRIOR = Atoms(3.0, 0.3, smallest_scale=0.1, largest_scale=3.0, width_bands=3, scale_bands=2)
@@ -125,7 +125,7 @@ def test_updated_gram_matrix_equals_a_fresh_one(inputs):
     marks = np.zeros((2 * SLOTS, ramps.mark_count(inputs)))
 
     def advance(state, key):
-        state, info = kernel.run(model, Dice.roll(key, 1, 4, marks.shape[1]), state, data, 0.0)
+        state, info = kernel.run(model, roll(key, 1, 4, marks.shape[1]), state, data, 0.0)
         # After every step, because a later move would overwrite a stale row.
         pairs = zip(state.products, kernel.init(state.position, data).products, strict=True)
         return state, (info, jnp.stack([abs(own - new).max(initial=0) for own, new in pairs]))

@@ -9,9 +9,8 @@ from lowering import assert_products_are_precise
 import jaxbnn
 from jaxbnn import diagnostics
 from jaxbnn.atoms.model import AtomData, AtomModel
-from jaxbnn.engine.compiled import compile_chunk
+from jaxbnn.engine.compiled import chain_keys, compile_chunk
 from jaxbnn.engine.devices import chain_mesh
-from jaxbnn.engine.loop import chain_keys
 from jaxbnn.priors import Atoms
 from jaxbnn.samplers import ReversibleJump, reversible_jump
 

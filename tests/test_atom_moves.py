@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from atom_dice import roll
 from monte_carlo import STANDARD_ERRORS
 from scipy import stats
 from threadpoolctl import threadpool_limits
@@ -154,7 +155,7 @@ def compiled_chains(inputs):
     data = AtomData.of(skewed_inputs(inputs), np.ones(ROWS), 1e6)
 
     def chain(key, position, modes, fault):
-        dice = atom_candidates.Dice.roll(key, STEPS, CANDIDATES, ramps.mark_count(inputs))
+        dice = roll(key, STEPS, CANDIDATES, ramps.mark_count(inputs))
         dice = dice._replace(mode=modes[0] + dice.mode * (modes[1] - modes[0]))
         with mock.patch.object(atom_candidates, "propose", faulty(fault)):
             state, info = kernel.run(model, dice, kernel.init(position, data), data, 0.0)
@@ -201,7 +202,7 @@ def test_wandering_alone_moves_every_mark_and_keeps_the_prior(inputs):
 
 def test_a_redraw_keeps_its_chance_when_no_slot_is_free():
     """Warm-up and the sparse start do not grow, so they must follow the truncated prior."""
-    dice = atom_candidates.Dice.roll(jax.random.key(0), 100, CANDIDATES, ramps.mark_count(1))
+    dice = roll(jax.random.key(0), 100, CANDIDATES, ramps.mark_count(1))
     dice = dice._replace(mode=(np.arange(100) + 0.5) / 100)
     full = Position(*(jnp.asarray(part[0]) for part in prior_draws(1)))
     full = full._replace(active=jnp.ones(SLOTS, bool))
@@ -225,7 +226,7 @@ def some_atoms(inputs):
 
 def test_a_full_set_is_reported_and_loses_no_atom_to_a_birth():
     start = batch(prior_draws(1))._replace(active=np.ones((BATCH, SLOTS), bool))
-    dice = atom_candidates.Dice.roll(jax.random.key(0), BATCH, CANDIDATES, 3)
+    dice = roll(jax.random.key(0), BATCH, CANDIDATES, 3)
     offered = jax.jit(jax.vmap(partial(propose, PRIOR, rows=ROWS)))(start, dice)
     np.testing.assert_allclose(offered.marks[:, 0], start.marks[np.arange(BATCH), offered.slot])
     assert run_without_likelihood(1, ALL_MODES, start)[1].is_full[:, 0].all()

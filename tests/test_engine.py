@@ -44,7 +44,7 @@ def test_a_chunk_reuses_the_memory_of_its_states_and_compiles_once():
     with compilations() as names:
         loop.run_chains(program, data, chains=2, warmup=100, draws=40, seed=0, progress=False)
     assert names.count("jit(on_device)") == 2  # Tune and move.
-    keys = loop.chain_keys(0, 2, mesh)
+    keys = compiled.chain_keys(0, 2, mesh)
     data = jax.device_put(data, jax.NamedSharding(mesh, compiled.SHARED))
     states, _ = compiled.compile_start(program, mesh, False)(keys, data, None)
     compiled.compile_chunk(program, type(program).move, mesh, False)(keys, states, data, 1, 1)
@@ -111,7 +111,7 @@ def test_every_step_lowers_for_accelerators(sampler, prior):
     model = Model(network, prior, ROWS, learns_noise=True)
     program = sampler.program(model, ROWS if sampler in (NUTS(), MCLMC()) else 32)
     mesh = chain_mesh(4)
-    keys = loop.chain_keys(0, 4, mesh)
+    keys = compiled.chain_keys(0, 4, mesh)
     data = Data(jnp.asarray(X), jnp.asarray(Y), jnp.ones(()))
     start = compiled.compile_start(program, mesh, True)
     states, _ = jax.eval_shape(start, keys, data)

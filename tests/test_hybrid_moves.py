@@ -137,7 +137,7 @@ def test_the_sampler_matches_importance_sampling():
 def test_the_sweep_lowers_for_accelerators():
     mesh = chain_mesh(4)
     with jax.enable_x64():
-        keys, data = loop.chain_keys(0, 4, mesh), PROGRAM.prepare(DATA)
+        keys, data = compiled.chain_keys(0, 4, mesh), PROGRAM.prepare(DATA)
         states, _ = jax.eval_shape(compiled.compile_start(PROGRAM, mesh, True), keys, data)
         chunk = compiled.compile_chunk(PROGRAM, type(PROGRAM).sweep, mesh, True)
         exported = jax.export.export(chunk, platforms=["cuda", "tpu"])(keys, states, data, 1, 1)

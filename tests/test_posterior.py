@@ -49,7 +49,7 @@ def small_chunks(monkeypatch):
 def test_the_fit_is_close_to_the_truth(posterior):
     low, high = posterior.interval(X, 0.95)
     assert rms(posterior.predict(X) - TRUTH) < NOISE / 2
-    assert np.mean((low < TRUTH) & (high > TRUTH)) > 0.8
+    assert np.mean((low < TRUTH) & (high > TRUTH)) > 0.72  # Seeds give 0.85, give or take 0.03.
 
 
 def test_sample_predict_and_interval(posterior, values):

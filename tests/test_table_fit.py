@@ -23,10 +23,13 @@ def posterior():
 def varying_noise(posterior, monkeypatch):
     """A noise that grows with the first input, area."""
 
-    def evaluate_noise(inputs):
-        return posterior.noise[..., None] * inputs[:, 0] / 100
+    evaluate = posterior._evaluate_with_noise
 
-    monkeypatch.setattr(posterior, "_evaluate_noise", evaluate_noise)
+    def with_varying_noise(inputs):
+        values, noise = evaluate(inputs)
+        return values, noise * inputs[:, 0] / 100
+
+    monkeypatch.setattr(posterior, "_evaluate_with_noise", with_varying_noise)
 
 
 def test_text_and_booleans_are_learned_and_the_identifier_is_not(posterior):

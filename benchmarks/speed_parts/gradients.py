@@ -15,9 +15,8 @@ from jax.scipy.stats import norm
 from result_cache import Values
 
 import jaxbnn
-from jaxbnn.engine.compiled import compile_chunk, compile_start
+from jaxbnn.engine.compiled import chain_keys, compile_chunk, compile_start
 from jaxbnn.engine.devices import chain_mesh, has_accelerator, should_vectorise
-from jaxbnn.engine.loop import chain_keys
 from jaxbnn.model import Data, Model
 from jaxbnn.network import matmul
 from speed_parts import stock

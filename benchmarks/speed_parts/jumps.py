@@ -22,7 +22,7 @@ STEPS = 1000, None  # None is the default fit.
 def fit_atoms(function: str, n: int, seed: int, steps: int | None) -> Values:
     data, options = simulate(function, n, 0), {}
     if steps:
-        sampler = ReversibleJump(most_rounds=1)
+        sampler = ReversibleJump(thin=16, most_rounds=1)
         options = {
             "sampler": sampler,
             "warmup": steps * 3 // 4,

@@ -81,10 +81,10 @@ def log_gains(
     return jnp.where(jnp.isnan(after - before), -jnp.inf, 0.5 * (after - before))
 
 
-def sample_weights(rng_key: Array, gram: Array, prior: Normal, noise: Array) -> Array:
+def sample_weights(normals: Array, gram: Array, prior: Normal, noise: Array) -> Array:
     """Draw the output weights from their conditional posterior."""
     factor = _factor(gram, prior, noise)
-    whitened = factor[-1, :-1] + jax.random.normal(rng_key, prior.log_scales.shape, gram.dtype)
+    whitened = factor[-1, :-1] + normals
     return jax.scipy.linalg.solve_triangular(factor[:-1, :-1], whitened, lower=True, trans=1)
 
 
@@ -106,12 +106,11 @@ def orthogonal_shares(norms: Array, log_scales: Array, noise: Array) -> Array:
 
 
 def sample_orthogonal(
-    rng_key: Array, with_residual: Array, norms: Array, log_scales: Array, noise: Array
+    normals: Array, with_residual: Array, norms: Array, log_scales: Array, noise: Array
 ) -> Array:
     """Draw those features' weights, given their products with what the others leave of y."""
     shares = orthogonal_shares(norms, log_scales, noise)
-    normal = jax.random.normal(rng_key, norms.shape, norms.dtype)
-    return with_residual * shares + noise * normal * jnp.sqrt(shares)
+    return with_residual * shares + noise * normals * jnp.sqrt(shares)
 
 
 def _factor(gram: Array, prior: Normal, noise: Array) -> Array:

@@ -104,16 +104,16 @@ class AtomModel:
         return marginal.orthogonal_shares(*self._terms(position, data), noise)
 
     def sample_weights(
-        self, rng_key: Array, position: Position, products: Products, data: AtomData
+        self, normals: Array, position: Position, products: Products, data: AtomData
     ) -> tuple[Array, Array]:
         """Draw the weights of the slots and the constant, then those of the background."""
-        keys, noise = jax.random.split(rng_key), self.noise(position, data)
-        terms = self._terms(position, data)
+        for_slots, for_terms = jnp.split(normals, [len(position.active) + 1])
+        noise, terms = self.noise(position, data), self._terms(position, data)
         gram, _ = marginal.without_orthogonal(*products, *terms, noise)
-        weights = marginal.sample_weights(keys[0], gram, self.weight_prior(position, data), noise)
+        weights = marginal.sample_weights(for_slots, gram, self.weight_prior(position, data), noise)
         weights *= jnp.append(position.active, True)
         with_residual = jnp.append(-weights, 1) @ products.overlaps
-        return weights, marginal.sample_orthogonal(keys[1], with_residual, *terms, noise)
+        return weights, marginal.sample_orthogonal(for_terms, with_residual, *terms, noise)
 
     def _terms(self, position: Position, data: AtomData) -> tuple[Array, Array]:
         norms = data.background.norms

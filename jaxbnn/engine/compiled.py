@@ -1,13 +1,15 @@
 """Compile one chain's function for many chains on many devices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jax.sharding import Mesh
+from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxbnn.engine.devices import CHAIN_AXIS
@@ -18,8 +20,33 @@ LONGEST_CHUNK = 32  # Steps between visits to the host.
 CHAINS, SHARED = P(CHAIN_AXIS), P()
 
 
+def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
+    """One key a chain, with spare chains so that every device has equally many."""
+    return _keys(np.uint32(seed), chains + -chains % mesh.size, mesh)
+
+
+@partial(jax.jit, static_argnums=(1, 2))
+def _keys(seed: Array, count: int, mesh: Mesh) -> Array:
+    # Other generators give different draws on different numbers of devices.
+    root = jax.random.key(seed, impl="threefry2x32")
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(root, jnp.arange(count))
+    return jax.lax.with_sharding_constraint(keys, NamedSharding(mesh, CHAINS))
+
+
+def compile_together(calls: Iterable[tuple[Any, ...]]) -> None:
+    """Compile each (function, *arguments). XLA does much of that on one core, so use threads."""
+    with ThreadPoolExecutor() as pool:
+        # Tracing holds the interpreter's lock, so it stays here, and keeps JAX's local settings.
+        is_x64, pending = jax.enable_x64.value, []
+        for function, *arguments in calls:
+            lowered = function.lower(*arguments)
+            pending.append(pool.submit(jax.enable_x64(is_x64)(lowered.compile)))
+        for compilation in pending:
+            compilation.result()
+
+
 @lru_cache(maxsize=32)
-def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Callable:
+def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Any:
     """(chain keys, data, chain origins if any) -> (states, records)."""
 
     def start(key: Array, origin: Any, data: Data) -> Any:
@@ -33,6 +60,7 @@ def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Callable:
     sharded = _over_chains(start, (CHAINS, CHAINS, SHARED), mesh, vectorise)
     return jax.jit(
         lambda keys, data, origins=None: sharded(keys, origins, data),
+        out_shardings=NamedSharding(mesh, CHAINS),
         compiler_options=program.compiler_options,
     )
 
@@ -60,7 +88,12 @@ def compile_chunk(program: Program, step: Callable, mesh: Mesh, vectorise: bool)
         return jax.lax.fori_loop(0, count, advance, (state, slots))
 
     sharded = _over_chains(chunk, (CHAINS, CHAINS, SHARED, SHARED, SHARED), mesh, vectorise)
-    return jax.jit(sharded, donate_argnums=1, compiler_options=program.compiler_options)
+    return jax.jit(
+        sharded,
+        donate_argnums=1,
+        out_shardings=NamedSharding(mesh, CHAINS),
+        compiler_options=program.compiler_options,
+    )
 
 
 def _over_chains(function: Callable, specs: tuple[P, ...], mesh: Mesh, vectorise: bool) -> Callable:

@@ -1,19 +1,23 @@
 """Run a program's stages for all chains, chunk by chunk."""
 
 import time
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.sharding import Mesh, NamedSharding
+from jax.sharding import NamedSharding
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from jaxbnn.engine.compiled import CHAINS, LONGEST_CHUNK, SHARED, compile_chunk, compile_start
+from jaxbnn.engine.compiled import (
+    CHAINS,
+    LONGEST_CHUNK,
+    SHARED,
+    chain_keys,
+    compile_chunk,
+    compile_start,
+    compile_together,
+)
 from jaxbnn.engine.devices import chain_mesh, should_vectorise
 from jaxbnn.engine.program import Program, Record
 from jaxbnn.engine.progress import progress_bar
@@ -54,15 +58,17 @@ def run_chains(
         keys = chain_keys(seed, chains, mesh)
         prepared = jax.device_put(program.prepare(data), NamedSharding(mesh, SHARED))
         origins = jax.tree.map(lambda leaf: leaf[np.arange(len(keys)) % chains], origins)
-        states, start = jax.block_until_ready(
-            compile_start(program, *layout)(keys, prepared, origins)
-        )
+        begin = compile_start(program, *layout)
+        shapes, _ = begin.eval_shape(keys, prepared, origins)
         chunks = {stage.step: compile_chunk(program, stage.step, *layout) for stage in stages}
-        _compile_together(chunks.values(), keys, states, prepared)
-        iteration = 1
+        calls = [(chunk, keys, shapes, prepared, 1, 0) for chunk in chunks.values()]
+        compile_together([(begin, keys, prepared, origins), *calls])
+        states, start = jax.block_until_ready(begin(keys, prepared, origins))
+        iteration, has_mixed = 1, False
         chunk_lengths: dict[Any, int] = {}
         for stage in stages:
-            if stage.is_optional and program.has_mixed(_thinned(kept, draws)):
+            if stage.is_optional and (has_mixed or program.has_mixed(_thinned(kept, draws))):
+                has_mixed = True
                 advance(stage.label, stage.repeats)
                 continue
             chunk = chunks[stage.step]
@@ -88,26 +94,6 @@ def run_chains(
                 iteration += count
                 advance(stage.label, count)
     return Run(_to_host(start, np.s_[:chains]), _thinned(kept, draws))
-
-
-def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
-    """One key a chain, with spare chains so that every device has equally many."""
-    # Other generators give different draws on different numbers of devices.
-    root = jax.random.key(np.uint32(seed), impl="threefry2x32")
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(root, jnp.arange(chains + -chains % mesh.size))
-    return jax.device_put(keys, NamedSharding(mesh, CHAINS))
-
-
-def _compile_together(chunks: Iterable[Any], *arguments: Any) -> None:
-    """XLA compiles a function on one core, so each gets a thread of its own."""
-    is_x64 = jax.enable_x64.value
-
-    def compile_one(chunk: Any) -> None:
-        with jax.enable_x64(is_x64):
-            chunk.lower(*arguments, 1, 0).compile()
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(compile_one, chunks))
 
 
 def _to_host(records: Record, index: Any) -> Record:

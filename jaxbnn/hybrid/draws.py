@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, Self
 
 import jax
@@ -59,10 +60,11 @@ class HybridDraws:
 
     def evaluate(self, x: NDArray) -> NDArray:
         """The (chains, draws, rows) outputs at inputs in the network's units."""
-        return self._over_rows(_values, x)
+        return self._outputs(x)[0]
 
-    def evaluate_noise(self, x: NDArray) -> NDArray:
-        return self.untilted_noise[..., None] * np.exp(self._over_rows(_tilts, x), dtype=float)
+    def evaluate_with_noise(self, x: NDArray) -> tuple[NDArray, NDArray]:
+        values, tilts = self._outputs(x)
+        return values, self.untilted_noise[..., None] * np.exp(tilts, dtype=float)
 
     def uses_inputs(self) -> NDArray[np.bool_]:
         """(chains, draws, columns): whether the input's gate is open, or a corner has it."""
@@ -117,36 +119,31 @@ class HybridDraws:
         return np.concatenate([part.ravel() for layer in layers for part in layer])
 
     @cached_property
-    def _packed(self) -> tuple:
-        """All draws in a row, with about as many slots as the fullest needs."""
+    def _packed(self) -> list[tuple]:
+        """Each chain's draws, with about as many slots as the fullest needs."""
         is_empty = self.weights == 0
         needed = SLOTS_AT_ONCE * (1 + (~is_empty).sum(axis=-1).max() // SLOTS_AT_ONCE)
         filled_first = np.argsort(is_empty, axis=-1, kind="stable")[..., :needed]
         kept = (*np.indices(filled_first.shape)[:2], filled_first)
         placed = corners.Placed(self.inputs[kept], self.slopes[kept], self.edges[kept])
         parts = self.dense_theta, self.ports, self.constant, self.weights[kept], placed
-        return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), parts)
+        return [jax.tree.map(itemgetter(chain), parts) for chain in range(len(self.constant))]
 
-    def _over_rows(self, function: Any, x: NDArray) -> NDArray:
+    def _outputs(self, x: NDArray) -> NDArray:
+        """f and the noise's tilt, as (2, chains, draws, rows)."""
         with jax.enable_x64(False):
-            draws = jax.device_put(self._packed)
-            each_draw = partial(_each_draw, function, self.dense, draws)
-            outputs = over_row_blocks(lambda block: each_draw(block.T), x, ROWS_AT_ONCE)
-        return outputs.reshape(*self.constant.shape, len(x))
+            both = over_row_blocks(partial(_each_draw, self.dense), self._packed, x, ROWS_AT_ONCE)
+        return np.moveaxis(both, 2, 0)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _each_draw(function: Any, dense: Dense, draws: tuple, x: jax.Array) -> jax.Array:
+@partial(jax.jit, static_argnums=0)
+def _each_draw(dense: Dense, draws: tuple, x: jax.Array) -> jax.Array:
+    columns = jax.lax.optimization_barrier(x.T)
+
     def one(draw: tuple) -> jax.Array:
-        theta, ports, *rest = draw
-        return function(*dense.apply(theta, dense.read(x, ports)), x, *rest)
+        theta, ports, constant, weights, placed = draw
+        values, tilts = dense.apply(theta, dense.read(columns, ports))
+        values += constant + matmul(weights, corners.values(placed, columns)[:, 0])
+        return jax.numpy.stack([values, tilts])
 
     return jax.lax.map(one, draws)
-
-
-def _values(dense_values: Any, _: Any, x: Any, constant: Any, weights: Any, placed: Any) -> Any:
-    return dense_values + constant + matmul(weights, corners.values(placed, x)[:, 0])
-
-
-def _tilts(_: Any, tilts: Any, *unused: Any) -> Any:
-    return tilts

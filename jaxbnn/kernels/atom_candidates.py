@@ -9,9 +9,8 @@ Densities are taken against a unit Poisson process on the cube of marks.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -44,10 +43,8 @@ class Dice(NamedTuple):
     marks: Array  # (candidates, marks)
 
     @classmethod
-    def roll(cls, rng_key: Array, steps: int, candidates: int, mark_count: int) -> Self:
-        singles = len(cls._fields) - 1
-        uniform = jax.random.uniform(rng_key, (singles + candidates * mark_count, steps))
-        return cls(*uniform[:singles], marks=uniform[singles:].T.reshape(steps, candidates, -1))  # type: ignore[misc]
+    def shapes(cls, steps: int, candidates: int, mark_count: int) -> list[tuple[int, ...]]:
+        return [*[(steps,)] * (len(cls._fields) - 1), (steps, candidates, mark_count)]
 
 
 class Candidates(NamedTuple):

@@ -11,10 +11,11 @@ from jaxbnn.priors.atoms import HYPER_MARKS
 
 HYPER_STEPS = 0.05, 0.5
 NOISE_TRIES = 2
+DICE = 4, 1 + HYPER_MARKS + NOISE_TRIES  # The shape of a step's uniform numbers.
 
 
 def step(
-    rng_key: Array,
+    uniforms: Array,
     model: AtomModel,
     position: Position,
     products: Products,
@@ -29,7 +30,7 @@ def step(
         return position
     # The first turn moves nothing. It finds the present density without more code to compile.
     whose = jnp.array([-1, *turns])
-    for_length, for_radius, for_angle, for_accept = 1 - jax.random.uniform(rng_key, (4, len(whose)))
+    for_length, for_radius, for_angle, for_accept = uniforms[:, : len(whose)]
     lengths = jnp.where(
         whose == noise_turn,
         log_uniform(for_length, 1 / jnp.sqrt(data.rows), 2 / data.rows**0.25),

@@ -3,6 +3,7 @@
 Each use of `jax.random` adds to a fit's compile time: its gamma sampler alone adds two seconds.
 """
 
+import math
 from collections.abc import Callable
 
 import jax
@@ -13,13 +14,25 @@ LATTICE_POINTS = 32
 GAMMA_TRIES = 8  # Each succeeds 95% of the time or more.
 
 
+def random_words(rng_key: Array, *shapes: tuple[int, ...]) -> list[Array]:
+    """Arrays of uint32, from one call."""
+    sizes = [math.prod(shape) for shape in shapes]
+    parts = jax.lax.split(jax.random.bits(rng_key, (sum(sizes),), jnp.uint32), sizes)
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def uniform(words: Array) -> Array:
+    """Strictly between 0 and 1, in float64."""
+    return (words + 0.5) / 2**32
+
+
 def normal(for_radius: Array, for_angle: Array) -> Array:
     """Box and Muller's transform."""
     return jnp.sqrt(-2 * jnp.log(for_radius)) * jnp.cos(2 * jnp.pi * for_angle)
 
 
-def log_uniform(uniform: Array, low: Array | float, high: Array | float) -> Array:
-    return low * jax.lax.exp(uniform * jnp.log(high / low))
+def log_uniform(share: Array, low: Array | float, high: Array | float) -> Array:
+    return low * jax.lax.exp(share * jnp.log(high / low))
 
 
 def gamma(uniforms: Array, shapes: Array) -> Array:
@@ -31,10 +44,10 @@ def gamma(uniforms: Array, shapes: Array) -> Array:
     return centre * jnp.abs(first)
 
 
-def choose(weights: Array, uniform: Array) -> Array:
+def choose(weights: Array, share: Array) -> Array:
     """An index along the last axis, with probability in proportion to `weights`."""
     running = jnp.cumsum(weights, axis=-1)
-    return jnp.sum(running[..., :-1] <= uniform[..., None] * running[..., -1:], axis=-1)
+    return jnp.sum(running[..., :-1] <= share[..., None] * running[..., -1:], axis=-1)
 
 
 def along_lattice(

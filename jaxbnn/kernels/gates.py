@@ -1,7 +1,7 @@
 """Metropolis moves that open or close one input's gate, for the dense part and the corners."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -50,9 +50,14 @@ class Dice(NamedTuple):
 
 
 def step(
-    uniforms: Array, model: HybridModel, position: Position, data: HybridData, phase: Phase
+    uniforms: Array,
+    tries: Array,
+    model: HybridModel,
+    position: Position,
+    data: HybridData,
+    phase: Phase,
 ) -> tuple[Position, Array, Array]:
-    """Bring the dense part's values up to date, then try one flip for each further row of dice.
+    """Bring the dense part's values up to date, then try flips, with a further row of dice each.
 
     An opened gate draws its weights and rate from the prior, which then cancels in the ratio. Also
     returns the log-likelihood before the flips, and how many were accepted.
@@ -61,9 +66,9 @@ def step(
     corners, targets = position.corners, data.y - position.corner_values
     faces = jnp.zeros(len(data.x)).at[corners.faces.input].add(corners.is_present)
 
-    def flip(carry: tuple[Position, Array], item: tuple[Array, Array]) -> tuple[tuple, Any]:
-        (old, old_value), (is_first, uniforms) = carry, item
-        dice = Dice.of(uniforms)
+    def flip(index: Array, carry: tuple) -> tuple:
+        (old, old_value), first_value, flips = carry
+        is_first, dice = index == 0, Dice.of(uniforms[index])
         theta, gates, log_ratio = _propose(dice, model, old, faces, data)
         theta, gates = select(is_first, (old.theta, old.gates), (theta, gates))
         values, tilts = (part.astype(float) for part in dense.on_table(theta, data.x, gates.ports))
@@ -75,12 +80,12 @@ def step(
         is_early = jnp.where(phase.is_trial, is_idle, is_accepted & ~closes)
         is_flipped = jnp.where(phase.is_exact, is_accepted, is_early) & ~is_first
         new = old._replace(theta=theta, gates=gates, dense_values=values, tilts=tilts)
-        return select(is_first | is_flipped, (new, value), carry), (value, is_flipped)
+        kept = select(is_first | is_flipped, (new, value), (old, old_value))
+        return kept, jnp.where(is_first, value, first_value), flips + is_flipped
 
-    is_first = jnp.arange(len(uniforms)) == 0
-    (position, _), tries = jax.lax.scan(flip, (position, jnp.zeros(())), (is_first, uniforms))
-    log_likelihoods, is_flipped = tries
-    return position, log_likelihoods[0], is_flipped.sum()
+    first = (position, jnp.zeros(())), jnp.zeros(()), jnp.zeros((), int)
+    (position, _), first_value, flips = jax.lax.fori_loop(0, 1 + tries, flip, first)
+    return position, first_value, flips
 
 
 def _propose(

@@ -67,10 +67,13 @@ def step(
     """Return the new `theta`. `learning_rate` is the weight of this round in the averages."""
     dense, rows = model.dense, len(data.y)
     noise = model.noise(position.log_noise, data).astype(jnp.float32)
-    observed = jnp.stack([data.y - position.corner_values, data.is_real]).astype(jnp.float32)
-    table = jnp.vstack([dense.read(data.x, position.gates.ports), observed]).T
     stratum, batch_size = rows // dice.rows.shape[1], dice.rows.shape[1]
     drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + dice.rows % stratum
+    x, *observed = data.x, data.y - position.corner_values, data.is_real
+    if rows > drawn.size:  # Lay out only the rows that were drawn.
+        x, *observed = (part[..., drawn.ravel()] for part in (x, *observed))
+        drawn = jnp.arange(drawn.size, dtype=jnp.uint32).reshape(drawn.shape)
+    table = jnp.vstack([dense.read(x, position.gates.ports), *observed], dtype=jnp.float32).T
     measured, batches = jnp.split(drawn, [_measured_batches(batch_size)])
 
     def take(chosen: Array) -> tuple[Array, Array, Array]:

@@ -1,6 +1,5 @@
 """One chain of the hybrid sampler: each part in turn, on what the other leaves of y."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,13 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbnn import diagnostics
+from jaxbnn import blocks, diagnostics
 from jaxbnn.engine.program import QUICK_COMPILE, Program, Record, Stage
 from jaxbnn.hybrid import corners as geometry
 from jaxbnn.hybrid.corners import FACES, Corners, Faces
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.model import Gates, HybridModel, Position, Tastes, log_likelihood
 from jaxbnn.kernels import corners, gates, hyperparameters
+from jaxbnn.kernels.choice import random_words, uniform
 from jaxbnn.kernels.mask import select
 from jaxbnn.model import Data
 from jaxbnn.samplers import dense_round
@@ -26,6 +26,7 @@ SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
 FIRST_OUTPUT_SCALES = 0.1, 0.01
 LEAST_REACH = 1 / 8
 CHEAP_ROWS = 1024  # Up to here every slot is worth a visit.
+RAREST_FLIPS = 4  # Sweeps between flips on a very long table, where each costs a pass over it.
 RECOVERY, RETREAT, ROUT = 1.02, 0.9, 0.6  # Factors on the step after a sound, hot or lost round.
 
 
@@ -102,7 +103,7 @@ class HybridProgram(Program):
 
     def sweep(self, rng_key: Array, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
         model, position = self.model, chain.position
-        for_rows, for_coins, *words = _random_words(
+        for_rows, for_coins, *words = random_words(
             rng_key,
             *dense_round.Dice.shapes(model.dense, self.gradients, self.batch_size),
             (model.dense.size,),
@@ -112,8 +113,7 @@ class HybridProgram(Program):
             (self.passes, model.slots, corners.DICE + self._skips_slots),
         )
         for_dense = dense_round.Dice(for_rows, for_coins)
-        uniforms = [(part + 0.5) / 2**32 for part in words]  # Strictly between 0 and 1.
-        for_indicators, for_scales, for_rates, for_gates, for_corners = uniforms
+        for_indicators, for_scales, for_rates, for_gates, for_corners = map(uniform, words)
         progress = (chain.sweeps + 1) / chain.warmup
 
         relative = hyperparameters.draw_indicators(for_indicators, model, position)
@@ -185,7 +185,10 @@ class HybridProgram(Program):
             learning_rate=jnp.where(chain.sweeps == 0, 1, jnp.maximum(0.5 / (1 + since / 8), 0.02)),
         )
         phase = gates.Phase(progress >= TRIAL_FROM, progress >= FLIPS_FROM)
-        new, after, flips = gates.step(for_gates, model, old._replace(theta=theta), data, phase)
+        period = int(np.clip(len(data.y) // blocks.LONG, 1, RAREST_FLIPS))
+        tries = self.flips * ((progress <= 1) | (chain.sweeps % period == 0))
+        moved = old._replace(theta=theta)
+        new, after, flips = gates.step(for_gates, tries, model, moved, data, phase)
         noise = model.noise(old.log_noise, data)
         before = log_likelihood(old.residuals(data), old.tilts, noise, data.is_real)
         # Chance moves a log-likelihood by about the root of the rows; a divergence, by far more.
@@ -229,10 +232,3 @@ class HybridProgram(Program):
         placed = geometry.place(faces, data.quantiles)
         noise = self.model.noise(position.log_noise, data)
         return position.theta, position.gates.ports, noise, own.constant, own.weights, *placed
-
-
-def _random_words(rng_key: Array, *shapes: tuple[int, ...]) -> list[Array]:
-    """Arrays of uint32. One call compiles faster than several."""
-    sizes = [math.prod(shape) for shape in shapes]
-    parts = jax.lax.split(jax.random.bits(rng_key, (sum(sizes),), jnp.uint32), sizes)
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]

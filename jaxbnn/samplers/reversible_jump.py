@@ -20,6 +20,7 @@ from jaxbnn.engine.program import ONE_THREAD, QUICK_COMPILE, Program, Record, St
 from jaxbnn.kernels import atom_hyperparameters
 from jaxbnn.kernels import atoms as kernel
 from jaxbnn.kernels.atom_candidates import Dice
+from jaxbnn.kernels.choice import normal, random_words, uniform
 from jaxbnn.model import Data
 from jaxbnn.priors.atoms import HYPER_MARKS, Atoms
 from jaxbnn.priors.base import Prior
@@ -38,7 +39,7 @@ class ReversibleJump(Sampler):
     Parameters
     ----------
     thin
-        Steps between draws.
+        Steps between draws. By default 16 with one input and 32 with several.
     capacity
         Slots for atoms at the start. They grow whenever a chain fills them.
     candidates
@@ -46,10 +47,10 @@ class ReversibleJump(Sampler):
         on an accelerator.
     most_rounds
         Rounds of `draws` draws are added until the chains have mixed, up to this many. By default
-        4, or 1 on large tables of several inputs, where a round takes minutes.
+        8 with one input, and with several 4, or 1 on large tables, where a round takes minutes.
     """
 
-    thin: int = 32
+    thin: int | None = None
     capacity: int = 46
     candidates: int | None = None
     most_rounds: int | None = None
@@ -66,19 +67,21 @@ class ReversibleJump(Sampler):
             "most_rounds": (1, math.inf),
         }
         for name, (low, high) in limits.items():
-            if (value := getattr(self, name)) is not None or name in ("thin", "capacity"):
+            if (value := getattr(self, name)) is not None or name == "capacity":
                 object.__setattr__(self, name, whole_number(name, value, low, high))
 
     def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
-        on_cpu = 16 if inputs == 1 else 8
+        several = 32, 8, 4 if rows <= LARGE_TABLE else 1
+        thin, on_cpu, most_rounds = (16, 16, 8) if inputs == 1 else several
         return replace(
             self,
+            thin=self.thin or thin,
             candidates=self.candidates or (64 if has_accelerator() else on_cpu),
-            most_rounds=self.most_rounds or (4 if inputs == 1 or rows <= LARGE_TABLE else 1),
+            most_rounds=self.most_rounds or most_rounds,
         )
 
     def program(self, model: AtomModel, batch_size: int) -> "AtomProgram":
-        assert self.candidates and self.most_rounds
+        assert self.thin and self.candidates and self.most_rounds
         return AtomProgram(model, self.thin, self.capacity, self.candidates, self.most_rounds)
 
 
@@ -164,15 +167,21 @@ class AtomProgram(Program):
     def move(self, rng_key: Array, chain: Chain, data: AtomData) -> tuple[Chain, Record]:
         """Advance to the next draw."""
         model = self.model
-        dice_key, hyper_key, weights_key = jax.random.split(rng_key, 3)
+        words = random_words(
+            rng_key,
+            *Dice.shapes(self.thin, self.candidates, ramps.mark_count(data.inputs)),
+            atom_hyperparameters.DICE,
+            (2, len(chain.position.active) + 1 + len(data.background.norms)),
+        )
+        *for_steps, for_hyper, for_weights = map(uniform, words)
+        dice, normals = Dice(*for_steps), normal(*for_weights)
         chain, blur = self._cool(chain, data)
-        dice = Dice.roll(dice_key, self.thin, self.candidates, ramps.mark_count(data.inputs))
         state, info = kernel.run(model, dice, kernel.init(chain.position, data), data, blur)
         position = atom_hyperparameters.step(
-            hyper_key, model, state.position, state.products, data, blur
+            for_hyper, model, state.position, state.products, data, blur
         )
         noise = model.noise(position, data)
-        weights, term_weights = model.sample_weights(weights_key, position, state.products, data)
+        weights, term_weights = model.sample_weights(normals, position, state.products, data)
         residual, (gram, overlaps) = jnp.append(weights, -1), state.products
         squared_error = residual @ (gram @ residual + 2 * overlaps @ term_weights)
         squared_error += data.background.norms @ term_weights**2
