@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from jaxbnn.environment import describe_environment
 from jaxbnn.fitting import describe_fit
 from jaxbnn.samplers import CoinSGHMC
 from jaxbnn.study.cells import Cell, Method
-from jaxbnn.study.environment import describe_environment
 from jaxbnn.study.measure import measure
 from jaxbnn.study.plan import DEFAULT
 from jaxbnn.study.protocol import NOISE

@@ -3,7 +3,9 @@
 import difflib
 import math
 import numbers
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -103,3 +105,9 @@ def _finite_array(name: str, values: ArrayLike) -> NDArray[np.float64]:
             "(counting from 0). Drop those rows or fill the values in."
         )
     return np.asarray(array)
+
+
+def folder(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError(f"{name} must be the path of a folder, got {value!r}.")
+    return Path(value).expanduser()

@@ -1,16 +1,22 @@
 """The front door: from arrays or a table to a posterior."""
 
+import os
 import sys
 import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from jaxbnn import auto, checks, diagnostics, health
+from jaxbnn import auto, checks, diagnostics, health, memory
 from jaxbnn.custom_network import AnyNetwork
-from jaxbnn.engine.loop import Run, run_chains
+from jaxbnn.engine import processes
+from jaxbnn.engine.checkpoint import Checkpoint
+from jaxbnn.engine.loop import Engine, Run
+from jaxbnn.environment import describe_environment
+from jaxbnn.identity import claim
 from jaxbnn.model import Data
 from jaxbnn.posterior import Posterior
 from jaxbnn.priors import Prior
@@ -38,6 +44,8 @@ def fit(
     batch_size: int | None = None,
     seed: int = 0,
     progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
+    split: str = "auto",
 ) -> Posterior:
     """Sample the posterior of a ReLU network f, where y = f(x) + Gaussian noise.
 
@@ -67,11 +75,18 @@ def fit(
         The same seed gives the same draws on the same hardware and versions.
     progress
         Whether to show progress on standard error. By default, only in a terminal.
+    checkpoint
+        A folder in which the fit saves itself every few seconds, and before a signal stops it.
+        The same call then continues, and one with more `draws` extends it.
+    split
+        What the devices share out: "chains", or "rows" for a table too large for one of them.
+        "auto" decides by an estimate of the memory.
 
     Raises
     ------
     ValueError
-        If the data or an option is invalid.
+        If the data or an option is invalid, the fit cannot fit in memory, or the checkpoint is
+        another fit's or in use.
     SamplingError
         If every chain diverged. Lesser trouble gives a `SamplingWarning`.
     """
@@ -92,23 +107,30 @@ def fit(
         batch_size=batch_size,
         noise_varies=auto.noise_varies(inputs, targets),
     )
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+        checkpoint = Checkpoint(checks.folder("checkpoint", checkpoint))
+    asked = checks.look_up("split", split, {"auto": None, "chains": False, "rows": True})
+    _splits_rows(settings, asked)  # A refusal comes before any folder is made.
+    progress = (sys.stderr.isatty() if progress is None else progress) and processes.is_lead()
     scaling = (
         Scaling.standardising(inputs, targets, settings.noise)
         if standardize
         else Scaling.identity(inputs.shape[1])
     )
     data = _training_data(scaling.inputs(inputs), scaling.targets(targets), scaling, settings)
-    progress = sys.stderr.isatty() if progress is None else progress
-    run = run_chains(
-        settings.program(),
-        data,
-        chains=settings.chains,
-        warmup=settings.warmup,
-        draws=settings.draws,
-        seed=seed,
-        progress=progress,
-        origins=sparse_start(settings, data, seed, progress),
-    )
+    with checkpoint.opened() if checkpoint else nullcontext():
+        if checkpoint or jax.process_count() > 1:
+            settings = claim(checkpoint, settings, training, seed, chains_are_given=bool(chains))
+        engine = Engine(progress, _splits_rows(settings, asked), checkpoint)
+        run = engine.run(
+            settings.program(),
+            data,
+            chains=settings.chains,
+            warmup=settings.warmup,
+            draws=settings.draws,
+            seed=seed,
+            origins=sparse_start(settings, data, seed, engine),
+        )
     posterior = _posterior(run, data, scaling, settings, seed, encoding, training)
     for text in posterior.summary().warnings:
         warnings.warn(text, diagnostics.SamplingWarning, stacklevel=2)
@@ -118,6 +140,12 @@ def fit(
 def describe_fit(rows: int, inputs: int, **options: Any) -> dict[str, Any]:
     """The settings that `fit` would use for data of this shape, as plain JSON values."""
     return resolve_settings(rows, inputs, **options).describe()
+
+
+def _splits_rows(settings: Settings, asked: bool | None) -> bool:
+    with processes.failing_together():
+        own = memory.should_split_rows(settings, asked)
+    return any(processes.gather(own))
 
 
 def _training_data(x: NDArray, y: NDArray, scaling: Scaling, settings: Settings) -> Data:
@@ -171,7 +199,7 @@ def _posterior(
         noise,
         scaling,
         summary,
-        {**settings.describe(), "seed": seed},
+        {**settings.describe(), "seed": seed, "environment": describe_environment()},
         encoding,
         training,
     )

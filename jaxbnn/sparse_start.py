@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.atoms.model import AtomModel
-from jaxbnn.engine.loop import run_chains
+from jaxbnn.engine.loop import Engine
 from jaxbnn.model import Data
 from jaxbnn.priors import Atoms
 from jaxbnn.priors.base import WeightPrior
@@ -22,7 +22,7 @@ from jaxbnn.tuning.embedding import Ramps, embed, most_ramps
 
 
 def sparse_start(
-    settings: Settings, data: Data, seed: int, progress: bool
+    settings: Settings, data: Data, seed: int, engine: Engine
 ) -> tuple[NDArray, NDArray] | None:
     """Each chain's first weights and noise, or None if the sampler makes its own start."""
     sampler, prior, network = settings.sampler, settings.prior, settings.network
@@ -33,15 +33,8 @@ def sparse_start(
     model = AtomModel(Atoms(), learns_noise=settings.noise is None)
     search = ReversibleJump(capacity=int(capacity), most_rounds=1)
     search = search.complete(settings.rows, settings.inputs, model.prior, None)
-    records = run_chains(
-        replace(search.program(model, settings.rows), is_start=True),
-        data,
-        chains=settings.chains,
-        warmup=sampler.start_steps or 0,
-        draws=1,
-        seed=seed ^ 2**31,  # Random numbers other than those of the run that follows.
-        progress=progress,
-    ).draws
+    program = replace(search.program(model, settings.rows), is_start=True)
+    records = engine.search(program, data, settings.chains, sampler.start_steps or 0, seed)
     draws = AtomDraws.packed(settings.inputs, *records.parameters)
     noises = np.asarray(records.noise[:, 0])
     thetas = [

@@ -3,6 +3,7 @@
 import os
 
 import jax
+import submitit  # noqa: F401  Its import closes every log stream, so it must precede any capture.
 
 # Most tests spend longer compiling than running. Later versions of XLA abort on the first flag.
 if jax.__version__.startswith("0.10."):

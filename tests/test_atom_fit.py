@@ -1,16 +1,19 @@
 """The atoms prior through `fit`. Most fits share one shape, and so one compilation."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
 from compilations import compilations
+from interrupted import assert_same, fit_in_pieces
 from lowering import assert_products_are_precise
 
 import jaxbnn
 from jaxbnn import diagnostics
 from jaxbnn.atoms.model import AtomData, AtomModel
-from jaxbnn.engine.compiled import chain_keys, compile_chunk
-from jaxbnn.engine.devices import chain_mesh
+from jaxbnn.engine.compiled import chain_keys, compile_chunk, compile_start
+from jaxbnn.engine.layout import ByChains
 from jaxbnn.priors import Atoms
 from jaxbnn.samplers import ReversibleJump, reversible_jump
 
@@ -108,7 +111,7 @@ def test_each_stage_compiles_once_for_any_seed_and_number_of_rows():
         fit(x, y, capacity=21, draws=4)
     with compilations() as second:
         fit(x[:50], y[:50], capacity=21, draws=4, seed=1)
-    assert first.count("jit(on_device)") == 2  # Cooling and moving.
+    assert first.count("jit(over_chains)") == 3  # Starting, cooling and moving.
     assert not second
 
 
@@ -230,12 +233,12 @@ def test_options_that_do_not_apply_are_refused(options, message):
 @pytest.mark.parametrize("inputs", [1, 3])
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
-    model, mesh = AtomModel(PRIOR, learns_noise=True), chain_mesh(4)
+    model, layout = AtomModel(PRIOR, learns_noise=True), ByChains(ByChains.of(4).mesh, True)
     program = ReversibleJump(8, 8, 4, 1).program(model, ROWS)
     with jax.enable_x64(True):
-        keys, data = chain_keys(0, 4, mesh), AtomData.of(*jumps(inputs), 1.0, PRIOR.terms(inputs))
-        states, _ = jax.eval_shape(jax.vmap(program.start, (0, None)), keys, data)
-        chunk = compile_chunk(program, program.stages(0, 1)[-1].step, mesh, vectorise=True)
+        keys, data = chain_keys(0, 4, layout), AtomData.of(*jumps(inputs), 1.0, PRIOR.terms(inputs))
+        states, _ = compile_start(program, layout).eval_shape(keys, None, data)
+        chunk = compile_chunk(program, program.stages(0, 1)[-1].step, layout)
         exported = jax.export.export(chunk, platforms=[platform])(keys, states, data, 1, 1)
     assert exported.platforms == (platform,)
     assert "lapack" not in exported.mlir_module()
@@ -255,3 +258,13 @@ def test_a_learned_noise_takes_over_from_the_blur():
         noise = float(program.model.noise(chain.position, data))
     assert float(blur) == 0
     assert noise == pytest.approx(reversible_jump.LAST_BLUR * y.std(), rel=1e-3)
+
+
+def test_resumed_chains_grow_and_extend_as_uninterrupted_ones_do(tmp_path):
+    run = partial(fit, *square_wave(), capacity=10, warmup=0, rounds=3)
+    resumed, launches = fit_in_pieces(run, tmp_path)
+    assert launches > 2
+    assert_same(resumed, run())
+    # Fewer draws than the rounds so far, and more.
+    for draws in (30, 130, 400):
+        assert_same(run(draws=draws, checkpoint=tmp_path), run(draws=draws))

@@ -14,7 +14,7 @@ from lowering import assert_products_are_precise
 from small_fit import NETWORK, ROWS, TRUTH, X, Y, fit, healthy, rms
 
 from jaxbnn.engine import compiled, devices, loop
-from jaxbnn.engine.devices import chain_mesh
+from jaxbnn.engine.layout import ByChains
 from jaxbnn.fitting import describe_fit
 from jaxbnn.model import Data, Model
 from jaxbnn.priors import Adaptive, Relaxed
@@ -23,7 +23,7 @@ from jaxbnn.samplers import MCLMC, NUTS, SGHMC, SGLD, CoinSGHMC
 
 def test_the_same_seed_gives_the_same_draws_however_they_are_chunked(monkeypatch):
     first = healthy()
-    monkeypatch.setattr(loop, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr("jaxbnn.engine.chains.CHUNK_SECONDS", 0)
     second = fit()
     np.testing.assert_array_equal(first.theta, second.theta)
     np.testing.assert_array_equal(first.noise, second.noise)
@@ -40,14 +40,14 @@ def test_other_seeds_give_other_draws_without_compiling():
 
 def test_a_chunk_reuses_the_memory_of_its_states_and_compiles_once():
     program = SGLD().program(Model(type(NETWORK)(2, depth=0), Relaxed(), ROWS, False), ROWS)
-    mesh, data = chain_mesh(2), Data(*map(np.float32, (X, Y, 1)))
+    layout, data = ByChains.of(2), Data(*map(np.float32, (X, Y, 1)))
     with compilations() as names:
-        loop.run_chains(program, data, chains=2, warmup=100, draws=40, seed=0, progress=False)
-    assert names.count("jit(on_device)") == 2  # Tune and move.
-    keys = compiled.chain_keys(0, 2, mesh)
-    data = jax.device_put(data, jax.NamedSharding(mesh, compiled.SHARED))
-    states, _ = compiled.compile_start(program, mesh, False)(keys, data, None)
-    compiled.compile_chunk(program, type(program).move, mesh, False)(keys, states, data, 1, 1)
+        loop.Engine().run(program, data, chains=2, warmup=100, draws=40, seed=0)
+    assert names.count("jit(over_chains)") == 5  # Adam's start and stride; start, tune, move.
+    keys = compiled.chain_keys(0, 2, layout)
+    data, origins = layout.place_data(data), layout.place_chains(np.zeros((2, 64), np.float32))
+    states, _ = compiled.compile_start(program, layout)(keys, origins, data)
+    compiled.compile_chunk(program, type(program).move, layout)(keys, states, data, 1, 1)
     assert states.state.position.is_deleted()
 
 
@@ -69,7 +69,7 @@ def test_default_chains_fill_the_devices(monkeypatch, platform, count, rows, cha
 
 
 def test_chains_need_not_divide_among_devices():
-    assert chain_mesh(3).size == 2
+    assert ByChains.of(3).mesh.size == 2
     np.testing.assert_array_equal(fit(chains=3).theta, healthy().theta[:3])
 
 
@@ -77,7 +77,7 @@ def test_vectorised_chains_match_chains_run_in_turn(monkeypatch):
     # Rounding differs and chaos amplifies it, so only a short run can be compared draw by draw.
     options = {"sampler": SGHMC(thin=5, start_steps=3), "warmup": 5, "draws": 2, "batch_size": 32}
     in_turn = fit(**options)
-    monkeypatch.setattr(loop, "should_vectorise", lambda mesh: True)
+    monkeypatch.setattr(devices, "should_vectorise", lambda: True)
     vectorised = fit(**options)
     np.testing.assert_allclose(vectorised.theta, in_turn.theta, atol=1e-3)
     assert rms(np.diff(in_turn.theta, axis=1)) > 1e-2
@@ -110,23 +110,28 @@ def test_every_step_lowers_for_accelerators(sampler, prior):
     network = prior.network(2) if isinstance(prior, Adaptive) else NETWORK
     model = Model(network, prior, ROWS, learns_noise=True)
     program = sampler.program(model, ROWS if sampler in (NUTS(), MCLMC()) else 32)
-    mesh = chain_mesh(4)
-    keys = compiled.chain_keys(0, 4, mesh)
+    layout = ByChains(ByChains.of(4).mesh, vectorise=True)
+    keys = compiled.chain_keys(0, 4, layout)
     data = Data(jnp.asarray(X), jnp.asarray(Y), jnp.ones(()))
-    start = compiled.compile_start(program, mesh, True)
-    states, _ = jax.eval_shape(start, keys, data)
-    steps = dict.fromkeys(stage.step for stage in program.stages(100, 10))
-    assert len(steps) == 2  # Tuning and sampling.
-    calls = [(start, keys, data)] + [
-        (compiled.compile_chunk(program, step, mesh, True), keys, states, data, 1, 1)
-        for step in steps
-    ]
+    calls, origins = [], None
+    for own in (program.search, program):
+        start = compiled.compile_start(own, layout)
+        states, record = start.eval_shape(keys, origins, data)
+        calls += [(start, keys, origins, data)] + [
+            (compiled.compile_chunk(own, step, layout), keys, states, data, 1, 1)
+            for step in dict.fromkeys(stage.step for stage in own.stages(100, 10))
+        ]
+        origins = record.parameters
+    with_products = 0
     for function, *arguments in calls:
         exported = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments)
         assert exported.platforms == ("cuda", "tpu")
         assert exported.nr_devices == 2
         assert "callback" not in exported.mlir_module()
-        assert_products_are_precise(exported)
+        if "dot_general" in exported.mlir_module():
+            assert_products_are_precise(exported)
+            with_products += 1
+    assert with_products >= 5  # Two starts, Adam, tuning and sampling.
 
 
 FRESH_PROCESS = """
@@ -141,12 +146,12 @@ assert before.items() <= jax.config.values.items(), "importing changed a setting
 assert not jax._src.xla_bridge.backends_are_initialized(), "importing initialised JAX"
 
 # Devices are settled before the first compilation, which is where this fit stops.
-def stop(program, mesh, vectorise):
+def stop(program, layout):
     cores = len(os.sched_getaffinity(0))
-    assert jax.device_count() == mesh.size == cores, (jax.devices(), mesh)
+    assert jax.device_count() == layout.mesh.size == cores, (jax.devices(), layout)
     print("one device a core")
     sys.exit()
-jaxbnn.engine.loop.compile_start = stop
+jaxbnn.engine.chains.compile_start = stop
 jaxbnn.fit([0, 1], [0, 1], chains=len(os.sched_getaffinity(0)))
 """
 

@@ -8,8 +8,9 @@ from small_fit import NETWORK, NOISE, ROWS, TRUTH, X, Y, faults, fit, healthy, r
 
 import jaxbnn
 from jaxbnn import diagnostics, health, lazy
-from jaxbnn.engine import loop
+from jaxbnn.engine import chains as chains_module
 from jaxbnn.samplers import CoinSGHMC
+from jaxbnn.samplers.langevin_program import LangevinProgram
 
 RECKLESS = CoinSGHMC(step_scale=50)
 
@@ -27,13 +28,13 @@ def test_warm_up_undoes_divergence_and_shortens_the_step():
 
 def spoil_before_sampling(monkeypatch, spoil):
     """Let `spoil` edit the chains' real state between the warm-up and the first draw."""
-    compile_chunk, pending = loop.compile_chunk, [spoil]
+    compile_chunk, pending = chains_module.compile_chunk, [spoil]
 
     def compile_spoiling(program, step, *placement):
         chunk = compile_chunk(program, step, *placement)
 
         def spoiling(keys, chains, *rest):
-            if step is type(program).move and pending:
+            if step is LangevinProgram.move and pending:
                 edited = jax.tree.map(np.array, chains)
                 pending.pop()(edited)
                 chains = jax.device_put(edited, keys.sharding)
@@ -42,7 +43,7 @@ def spoil_before_sampling(monkeypatch, spoil):
         spoiling.lower = chunk.lower
         return spoiling
 
-    monkeypatch.setattr(loop, "compile_chunk", compile_spoiling)
+    monkeypatch.setattr(chains_module, "compile_chunk", compile_spoiling)
 
 
 def test_failed_chains_are_named_and_left_out(monkeypatch):

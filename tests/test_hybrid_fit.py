@@ -1,17 +1,18 @@
 """The default fit of a table, as its user meets it."""
 
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import jax
 import numpy as np
 import pytest
+from interrupted import assert_same, fit_in_pieces
 from small_fit import rms
 
 import jaxbnn
 from jaxbnn import auto
-from jaxbnn.engine import loop
 from jaxbnn.engine.program import Record
+from jaxbnn.engine.trail import Trail
 from jaxbnn.fitting import describe_fit
 from jaxbnn.hybrid import draws as hybrid_draws
 from jaxbnn.kernels import corners
@@ -119,9 +120,9 @@ def test_the_recorded_noise_is_that_of_the_draws_when_early_rounds_are_undone():
 
 @pytest.mark.parametrize(("has_mixed", "sweeps"), [(True, 10), (False, 20)])
 def test_a_run_lengthens_until_it_has_mixed(monkeypatch, has_mixed, sweeps):
-    thinned, seen = loop._thinned, []
+    thinned, seen = Trail.thinned, []
     monkeypatch.setattr(jaxbnn.diagnostics, "has_mixed", lambda values: has_mixed)
-    monkeypatch.setattr(loop, "_thinned", lambda *a: seen.append(a[0]) or thinned(*a))
+    monkeypatch.setattr(Trail, "thinned", lambda *a: seen.append(a[0].kept) or thinned(*a))
     assert fit(*table(0)[:2], warmup=0, draws=10).noise.shape[1] == 10
     assert sum(chunk.noise.shape[1] for chunk in seen[-1]) == sweeps
 
@@ -129,7 +130,8 @@ def test_a_run_lengthens_until_it_has_mixed(monkeypatch, has_mixed, sweeps):
 @pytest.mark.parametrize(("made", "expected"), [(4, [0, 1, 2, 3]), (8, [2, 4, 5, 7])])
 def test_a_lengthened_run_is_thinned_after_its_first_quarter(made, expected):
     sweeps = np.arange(made)[None]
-    assert loop._thinned([Record(sweeps, sweeps, sweeps, {})], 4).noise.tolist() == [expected]
+    trail = Trail(None, made, [Record(sweeps, sweeps, sweeps, {})])
+    assert trail.thinned(made, 4).noise.tolist() == [expected]
 
 
 def test_float32_products_make_the_same_choices_as_float64(monkeypatch):
@@ -218,3 +220,9 @@ def test_a_varying_noise_is_noticed_with_or_without_ties(decimals):
 def test_bad_options_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_resumed_fit_is_the_uninterrupted_one(tmp_path):
+    resumed, launches = fit_in_pieces(partial(fit, *table(0)[:2]), tmp_path)
+    assert launches > 4
+    assert_same(resumed, fitted())

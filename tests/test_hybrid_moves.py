@@ -13,7 +13,7 @@ from scipy import stats
 
 from jaxbnn.atoms.ramps import Quantiles
 from jaxbnn.engine import compiled, loop
-from jaxbnn.engine.devices import chain_mesh
+from jaxbnn.engine.layout import ByChains
 from jaxbnn.hybrid.data import HybridData
 from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.draws import HybridDraws
@@ -104,7 +104,7 @@ def reference():
 
 
 def assert_sampler_matches(weights):
-    run = loop.run_chains(PROGRAM, DATA, chains=4, warmup=200, draws=12000, seed=0, progress=False)
+    run = loop.Engine().run(PROGRAM, DATA, chains=4, warmup=200, draws=12000, seed=0)
     found = features(HybridDraws.of(3, MODEL.dense, run.draws.parameters))
     weights = weights / weights.sum()
     misses = {}
@@ -135,11 +135,11 @@ def test_the_sampler_matches_importance_sampling():
 
 
 def test_the_sweep_lowers_for_accelerators():
-    mesh = chain_mesh(4)
+    layout = ByChains(ByChains.of(4).mesh, vectorise=True)
     with jax.enable_x64():
-        keys, data = compiled.chain_keys(0, 4, mesh), PROGRAM.prepare(DATA)
-        states, _ = jax.eval_shape(compiled.compile_start(PROGRAM, mesh, True), keys, data)
-        chunk = compiled.compile_chunk(PROGRAM, type(PROGRAM).sweep, mesh, True)
+        keys, data = compiled.chain_keys(0, 4, layout), PROGRAM.prepare(DATA)
+        states, _ = compiled.compile_start(PROGRAM, layout).eval_shape(keys, None, data)
+        chunk = compiled.compile_chunk(PROGRAM, type(PROGRAM).sweep, layout)
         exported = jax.export.export(chunk, platforms=["cuda", "tpu"])(keys, states, data, 1, 1)
     assert "callback" not in exported.mlir_module()
     assert_products_are_precise(exported)

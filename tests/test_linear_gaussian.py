@@ -2,10 +2,12 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 
 import numpy as np
 import pytest
+from interrupted import assert_same, fit_in_pieces
 from monte_carlo import STEP_BIAS, Moments, assert_moments_agree, moments
 from scipy import special, stats
 
@@ -25,7 +27,7 @@ def linear_data(rows):
     return x, x @ [0.5, -0.3, 0.8] + 0.2 + NOISE * rng.normal(size=rows)
 
 
-def fit(rows, sampler, batch_size=None, noise=NOISE):
+def fit(rows, sampler, batch_size=None, noise=NOISE, draws=3000, checkpoint=None):
     return jaxbnn.fit(
         *linear_data(rows),
         network=jaxbnn.Network(3, depth=0),
@@ -34,7 +36,8 @@ def fit(rows, sampler, batch_size=None, noise=NOISE):
         noise=noise,
         batch_size=batch_size,
         standardize=False,
-        draws=3000,
+        draws=draws,
+        checkpoint=checkpoint,
     )
 
 
@@ -144,3 +147,11 @@ def test_the_comparison_fails_for_a_broken_kernel(sampler, fault, rows, batch_si
         posterior = fit(rows, Broken(), batch_size)
     with pytest.raises(AssertionError, match="wrong variance"):
         assert_weights_match(posterior, *exact(rows, NOISE)[:2], STEP_BIAS)
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "mclmc"])
+@pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
+def test_a_full_batch_warm_up_is_resumed_part_way(sampler, tmp_path):
+    resumed, launches = fit_in_pieces(partial(fit, FEW, sampler, draws=60), tmp_path)
+    assert launches > 15
+    assert_same(resumed, fit(FEW, sampler, draws=60))

@@ -105,7 +105,7 @@ def test_a_saved_posterior_loads_unchanged(posterior, saved):
 
 def test_a_failed_save_keeps_the_old_file(posterior, saved, monkeypatch):
     def full_disk(descriptor):
-        raise OSError("No space left")
+        raise OSError(28, "No space left")
 
     saved.write_bytes(b"old")
     monkeypatch.setattr("os.fsync", full_disk)

@@ -14,6 +14,7 @@ import pytest
 
 import jaxbnn
 from jaxbnn.cli import main
+from jaxbnn.storage import locked
 from jaxbnn.study.truth import load_truth
 
 EXPONENT = 0.4
@@ -195,6 +196,42 @@ def test_an_interrupted_sweep_keeps_its_finished_cells(fit, capsys):
     assert fit.take_calls() == [(64, 0), (64, 1)]
 
 
+@pytest.mark.parametrize("shards", [["0/3", "1/3", "2/3"], ["3/3", "1/3", "2/3"]])
+def test_shards_fit_each_cell_once_and_the_last_writes_the_serial_report(fit, capsys, shards):
+    fit.raises[32, 0] = MemoryError()
+    assert sweep("--out serial") == 1
+    expected = sorted(fit.take_calls())
+    for shard in shards:
+        assert not Path("out/report.html").exists()
+        sweep(f"--shard {shard}")
+    assert sorted(fit.take_calls()) == expected
+    assert "2 cell(s) of other shards" in capsys.readouterr().out
+    serial, merged = (pd.read_csv(f"{out}/results.csv") for out in ("serial", "out"))
+    pd.testing.assert_frame_equal(merged.drop(columns="seconds"), serial.drop(columns="seconds"))
+    assert Path("out/slopes.csv").read_bytes() == Path("serial/slopes.csv").read_bytes()
+    assert "seed 0: out of memory" in Path("out/report.html").read_text("utf-8")
+
+
+def test_a_second_sweep_is_refused_but_another_shard_is_not(fit, capsys):
+    with locked(Path("out/locks/0-of-1")), locked(Path("out/locks/0-of-2")):
+        assert (sweep(), sweep("--shard 2/2"), fit.calls) == (2, 2, [])
+        assert "Another process is running shard 0/2" in capsys.readouterr().err
+        assert sweep("--shard 1/2") == 0
+
+
+def test_out_of_time_a_sweep_still_advances(fit, capsys):
+    assert [sweep("--max-time 0.001") for _ in range(4)] == [75, 75, 75, 0]
+    assert len(fit.calls) == 4 and "Out of time" in capsys.readouterr().err
+    assert not any(Path("out/checkpoints").iterdir())
+
+
+def test_a_login_node_finds_the_cells_of_gpu_workers(fit, monkeypatch):
+    sweep("--priors atoms")
+    fit.take_calls()
+    monkeypatch.setattr("jaxbnn.samplers.reversible_jump.has_accelerator", lambda: True)
+    assert (sweep("--priors atoms"), fit.calls) == (0, [])
+
+
 def test_a_full_disk_leaves_no_partial_cell(monkeypatch, capsys):
     def fsync(descriptor):
         raise OSError(28, "No space left on device")
@@ -212,6 +249,8 @@ def test_a_full_disk_leaves_no_partial_cell(monkeypatch, capsys):
         ("--samplers sghmc gibs", "gibs"),
         ("--functions heavisine block", "block"),
         ("--functions broken:f", "ZeroDivisionError"),
+        ("--workers 2", "needs --executor"),
+        ("--executor local --shard 0/2", "not both"),
         ("--out broken.py/out", "cannot write to broken.py"),
     ],
 )

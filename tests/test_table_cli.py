@@ -90,7 +90,9 @@ def test_predict_keeps_every_row_and_writes_no_formula(folder, tmp_path):
         ("fit bad.csv --target price --out other", "'area' has '3 kg' in row 2.*counted from 1"),
         ("fit new.csv --target price --out new.csv/other", "not a folder"),
         ("fit new.csv --target price --out other --prior mixtur", "Did you mean 'mixture'"),
-        ("fit new.csv --target price --out fit", "--overwrite"),
+        ("fit new.csv --target price --out fit", "the data differ.*--overwrite"),
+        ("fit new.csv --target price --out other --chains 100000000", "GB.*fewer chains"),
+        ("fit new.csv --target price --out other --rank 1", "together"),
         ("fit new.csv --target prise --out fit --overwrite", "no column"),
         ("predict fit short.csv", "no column 'area'"),
         ("predict fit bad.csv", "'area' has '3 kg' in row 2"),
@@ -115,6 +117,26 @@ def test_a_mistake_is_one_line_and_changes_no_file(folder, tmp_path, monkeypatch
     assert files() == before
 
 
+def test_the_same_command_continues_then_extends_and_keeps_only_a_current_report(
+    first_run, tmp_path
+):
+    command = "fit", first_run[0].with_name("houses.csv"), "--target=price", "--out", tmp_path
+    path, report = tmp_path / "posterior.safetensors", tmp_path / "report.html"
+    status, _, err = run(*command, *FLAGS, "--max-time=0.001")
+    assert (status, path.exists()) == (75, False) and "Out of time. Run the same command" in err
+    status, _, err = run(*command, *FLAGS)
+    assert status == 0 and "resuming" in err and "sampling: step" in err and "\x1b" not in err
+    first = jaxbnn.load(first_run[0] / path.name).theta
+    np.testing.assert_array_equal(jaxbnn.load(path).theta, first)
+
+    report.touch()
+    assert run(*command, *FLAGS)[0] == 0 and report.exists()
+    assert run(*command, *FLAGS, "--draws=50")[0] == 0 and not report.exists()
+    np.testing.assert_array_equal(jaxbnn.load(path).theta[:, :40], first)
+    shutil.rmtree(tmp_path / "checkpoint")
+    assert "already holds" in run(*command, *FLAGS)[2]
+
+
 def test_overwriting_removes_the_old_fits_report_and_nothing_else(folder, tmp_path):
     for name in ("report.html", "notes.txt"):
         (folder / name).touch()
@@ -123,7 +145,11 @@ def test_overwriting_removes_the_old_fits_report_and_nothing_else(folder, tmp_pa
         run("fit", data, "--target=price", "--out", folder, "--overwrite", "--seed=1", *FLAGS)[0]
         == 0
     )
-    assert {path.name for path in folder.iterdir()} == {"posterior.safetensors", "notes.txt"}
+    assert {path.name for path in folder.iterdir()} == {
+        "posterior.safetensors",
+        "checkpoint",
+        "notes.txt",
+    }
     assert jaxbnn.load(folder / "posterior.safetensors").settings["seed"] == 1
 
 

@@ -16,7 +16,9 @@ from result_cache import Values
 
 import jaxbnn
 from jaxbnn.engine.compiled import chain_keys, compile_chunk, compile_start
-from jaxbnn.engine.devices import chain_mesh, has_accelerator, should_vectorise
+from jaxbnn.engine.devices import has_accelerator
+from jaxbnn.engine.layout import ByChains
+from jaxbnn.engine.loop import Engine
 from jaxbnn.model import Data, Model
 from jaxbnn.network import matmul
 from speed_parts import stock
@@ -55,13 +57,13 @@ def ours(case: Case, data: Data, kind: type) -> Callable[[], Any]:
     sampler = kind(start_steps=20)
     model = Model(jaxbnn.Network(1, case.depth, case.width), PRIOR, ROWS, learns_noise=False)
     program = sampler.program(model, case.batch_size)
-    mesh = chain_mesh(case.chains)
-    keys = chain_keys(0, case.chains, mesh)
-    layout = mesh, should_vectorise(mesh)
+    layout = ByChains.of(case.chains)
+    keys = chain_keys(0, case.chains, layout)
+    origins = Engine().search(program.search, data, case.chains, 0, 0).parameters[:, 0]
     tune, *_, sample = program.stages(warmup=0, draws=1)
-    states, _ = compile_start(program, *layout)(keys, data)
-    states, _ = compile_chunk(program, tune.step, *layout)(keys, states, data, 1, 1)
-    chunk = compile_chunk(program, sample.step, *layout)
+    states, _ = compile_start(program, layout)(keys, layout.place_chains(origins), data)
+    states, _ = compile_chunk(program, tune.step, layout)(keys, states, data, 1, 1)
+    chunk = compile_chunk(program, sample.step, layout)
     iteration, count = 2, case.gradients // sampler.thin
 
     def run() -> Array:

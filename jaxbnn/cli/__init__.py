@@ -7,12 +7,14 @@ imports JAX before ``run``, so that help appears at once.
 import argparse
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 
 from jaxbnn import __version__
 from jaxbnn.cli import fit, predict, report, sweep, theory
-from jaxbnn.cli.common import INTERRUPTED, ROW_NUMBERS
+from jaxbnn.cli.common import ROW_NUMBERS
+from jaxbnn.stopping import Stopped, signals_raise_stopped
 
 COMMANDS = {
     "fit": (fit, "Fit a column of a CSV, TSV or Parquet file from its other columns."),
@@ -41,10 +43,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     module, _ = COMMANDS[args.command]
     try:
-        return module.run(args)
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return INTERRUPTED
+        with signals_raise_stopped():
+            return module.run(args)
+    except KeyboardInterrupt as interrupt:
+        stop = interrupt if isinstance(interrupt, Stopped) else Stopped(signal.SIGINT)
+        print(f"{stop}. {getattr(module, 'ON_STOPPING', '')}".rstrip(), file=sys.stderr)
+        return stop.status
     except BrokenPipeError:  # As under `| head`. Python would flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED

@@ -1,8 +1,11 @@
 """What several commands share: file options, the results folder and messages."""
 
 import argparse
+import math
 import os
+import re
 import sys
+import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 
 POSTERIOR_NAME, REPORT_NAME = "posterior.safetensors", "report.html"
 ROW_NUMBERS = "Rows are counted from 1 below the header, without blank ones."
-INTERRUPTED = 130  # The shell's convention: 128 + SIGINT.
+SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +38,17 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
 def add_folder_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", type=Path, metavar="DIR", help="the --out of jaxbnn fit, or a saved posterior"
+    )
+
+
+def add_time_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-time",
+        dest="deadline",
+        type=_deadline,
+        default=math.inf,
+        metavar="TIME",
+        help="save and exit with status 75 after this long: seconds, 90m, 4h, 2d or H:MM:SS",
     )
 
 
@@ -98,6 +112,22 @@ def enable_compilation_cache() -> None:
         folder = platformdirs.user_cache_path("jaxbnn", ensure_exists=True)
         if os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
+
+
+def _deadline(text: str) -> float:
+    """The `time.monotonic()` at which a duration that begins now ends."""
+    seconds, cleaned = 0.0, text.strip().lower()
+    if found := re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([smhd]?)", cleaned):
+        seconds = float(found[1]) * SECONDS[found[2]]
+    elif found := re.fullmatch(r"(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)", cleaned):  # As in sbatch.
+        seconds = sum(
+            int(n) * SECONDS[unit] for n, unit in zip(found.groups(0), "dhms", strict=True)
+        )
+    if not seconds:
+        raise argparse.ArgumentTypeError(
+            f"give a time above zero, such as 600, 90m, 4h or 3:50:00, not {text!r}"
+        )
+    return time.monotonic() + seconds
 
 
 def _separator(text: str) -> str:

@@ -6,18 +6,25 @@ import shlex
 import sys
 import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jaxbnn.cli import common
+from jaxbnn.cli import common, distributed
 
-FIT_OPTIONS = ("prior", "sampler", "noise", "chains", "draws", "warmup", "seed")
+if TYPE_CHECKING:
+    from jaxbnn.posterior import Posterior
+
+FIT_OPTIONS = ("prior", "sampler", "noise", "chains", "draws", "warmup", "seed", "split")
+CHECKPOINT_NAME = "checkpoint"
 NO_USABLE_CHAIN = 1
+ON_STOPPING = "Run the same command to continue."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a CSV, TSV or Parquet file with a header")
     parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="folder for the fit")
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier fit in DIR")
+    parser.add_argument("--overwrite", action="store_true", help="replace a different fit in DIR")
+    common.add_time_argument(parser)
     for name, meaning in [
         ("ignore", "columns to leave out"),
         ("categorical", "columns to read as categories, exactly as spelt"),
@@ -38,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("seed", "the same seed gives the same fit (default: 0)"),
     ]:
         group.add_argument(f"--{name}", type=int, metavar="K", help=meaning)
+    distributed.add_arguments(parser)
     common.add_file_arguments(parser)
 
 
@@ -45,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
     from jaxbnn.tables.reading import read_training_file
 
     _check_folder(args.out, args.overwrite)
+    distributed.check(args)
     x, y, date_order, notes = read_training_file(
         args.data, args.target, common.dialect(args), args.ignore, args.categorical
     )
@@ -52,28 +61,45 @@ def run(args: argparse.Namespace) -> int:
     common.warn(notes)
 
     from jaxbnn import SamplingError, SamplingWarning, fit
+    from jaxbnn.engine import processes
+    from jaxbnn.engine.checkpoint import Checkpoint, OtherFitError
 
+    distributed.join(args)
     common.enable_compilation_cache()
     options = {name: value for name in FIT_OPTIONS if (value := getattr(args, name)) is not None}
+    checkpoint = Checkpoint(
+        args.out / CHECKPOINT_NAME, deadline=args.deadline, replaces=args.overwrite
+    )
     try:
         with common.plain_warnings() as more_notes:
             # A terminal is about to show them in the summary.
             warnings.simplefilter("ignore" if sys.stdout.isatty() else "always", SamplingWarning)
-            posterior = fit(x, y, **options)
+            posterior = fit(x, y, **options, progress=True, checkpoint=checkpoint)
+    except OtherFitError as error:
+        raise ValueError(f"{str(error).removesuffix('.')}, or pass --overwrite.") from None
     except SamplingError as error:
         common.tell(f"jaxbnn fit: error: {error}")
         return NO_USABLE_CHAIN
     source = {"file": args.data.name, "dates": date_order, "notes": notes + more_notes}
     posterior.settings["source"] = source
-
-    _check_folder(args.out, args.overwrite)  # Another fit may have ended meanwhile.
-    posterior.save(args.out / common.POSTERIOR_NAME)
-    (args.out / common.REPORT_NAME).unlink(missing_ok=True)  # It describes the replaced fit.
-    folder = shlex.quote(str(args.out))
-    print(posterior.summary())
-    print(f"\nSaved in {folder}. Next:")
-    print(f"  jaxbnn report {folder}\n  jaxbnn predict {folder} NEW.csv")
+    if processes.is_lead():
+        _save(posterior, args.out)
     return 0
+
+
+def _save(posterior: "Posterior", folder: Path) -> None:
+    from jaxbnn.storage import remove_partial_files, stored_checksum
+
+    path = folder / common.POSTERIOR_NAME
+    earlier = stored_checksum(path)
+    remove_partial_files(folder)
+    posterior.save(path)
+    if stored_checksum(path) != earlier:
+        (folder / common.REPORT_NAME).unlink(missing_ok=True)  # It describes the replaced fit.
+    quoted = shlex.quote(str(folder))
+    print(posterior.summary())
+    print(f"\nSaved in {quoted}. Next:")
+    print(f"  jaxbnn report {quoted}\n  jaxbnn predict {quoted} NEW.csv")
 
 
 def _check_folder(folder: Path, overwrite: bool) -> None:
@@ -81,6 +107,8 @@ def _check_folder(folder: Path, overwrite: bool) -> None:
     existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise ValueError(f"{existing} is not a folder that can be written to. Give another --out.")
+    if any((folder / CHECKPOINT_NAME).glob("*-state-*")):
+        return  # The checkpoint tells whether this is the same fit.
     for name in (common.POSTERIOR_NAME, common.REPORT_NAME):
         if (folder / name).exists() and not overwrite:
             raise ValueError(

@@ -2,13 +2,16 @@
 
 import argparse
 import dataclasses
-import sys
+import re
 from pathlib import Path
 
-from jaxbnn.cli.common import INTERRUPTED, enable_compilation_cache
-from jaxbnn.study.plan import DEFAULT, QUICK, Plan
+from jaxbnn.checks import whole_number
+from jaxbnn.cli.common import add_time_argument, enable_compilation_cache
+from jaxbnn.study.plan import DEFAULT, QUICK, WHOLE, Plan, Shard
 
 SOME_FITS_FAILED = 1
+MOST_WORKERS = 1000  # SLURM's default limit on an array.
+ON_STOPPING = "Finished cells are kept, and running ones saved; run the same command to continue."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,37 +47,103 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="folder for the results (default: results/sweep; with --quick: results/quick)",
     )
+    add_time_argument(parser)
+    group = parser.add_argument_group("many jobs", "All must see the same --out.")
+    group.add_argument(
+        "--executor",
+        type=str.lower,
+        choices=["serial", "local", "slurm"],
+        default="serial",
+        help="run the cells in this process, in worker processes, or as a SLURM job array",
+    )
+    group.add_argument(
+        "--workers",
+        type=int,
+        metavar="K",
+        help="the executor's jobs (default: one a GPU, or 2 to 8 on a CPU; on SLURM, 16)",
+    )
+    group.add_argument(
+        "--slurm",
+        nargs="+",
+        action="extend",
+        type=_sbatch_option,
+        default=[],
+        metavar="NAME=VALUE",
+        help="options of sbatch, such as partition=gpu gpus=1 time=2:00:00",
+    )
+    group.add_argument(
+        "--shard",
+        type=_shard,
+        default=WHOLE,
+        metavar="I/K",
+        help="run only the I-th of K shares, counted from 0 or from 1. The last to end reports",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     plan = plan_from_arguments(args)
     folder = args.out or Path("results", "quick" if args.quick else "sweep")
-    try:
-        from jaxbnn.study.sweep import REPORT_NAME, run_sweep
-        from jaxbnn.study.tables import exponents_as_text
+    _check_jobs(args)
 
+    from jaxbnn.study.cells import share
+    from jaxbnn.study.sweep import REPORT_NAME, run_sweep
+    from jaxbnn.study.tables import exponents_as_text
+
+    if args.executor == "serial":
         enable_compilation_cache()
-        outcome = run_sweep(plan, folder)
-    except KeyboardInterrupt:
-        print(
-            f"Interrupted. Finished cells are kept in {folder}; run the same command to continue.",
-            file=sys.stderr,
-        )
-        return INTERRUPTED
+        outcome = run_sweep(plan, folder, args.shard, args.deadline)
+    else:
+        from jaxbnn.study.jobs import run_jobs
 
-    print(exponents_as_text(outcome))
+        slurm = dict(args.slurm) if args.executor == "slurm" else None
+        outcome = run_jobs(
+            plan, folder, enable_compilation_cache, args.workers, slurm, args.deadline
+        )
+
+    if outcome.missing:
+        print(f"{outcome.missing} cell(s) of other shards are still to come.")
+    else:
+        print(exponents_as_text(outcome))
     if outcome.failures:
         print("\nFailed, and left out of the exponents; the next run tries them again:")
         for cell, reason in outcome.failures:
             print(f"  {cell}: {reason}")
-    print(f"\nReport: {(folder / REPORT_NAME).resolve()}")
-    return SOME_FITS_FAILED if outcome.failures else 0
+    if not outcome.missing:
+        print(f"\nReport: {(folder / REPORT_NAME).resolve()}")
+    own = set(map(str, share(outcome.cells, args.shard)))
+    return SOME_FITS_FAILED if any(str(cell) in own for cell, _ in outcome.failures) else 0
 
 
 def plan_from_arguments(args: argparse.Namespace) -> Plan:
     options = {field.name: getattr(args, field.name) for field in dataclasses.fields(Plan)}
     given = {name: value for name, value in options.items() if value is not None}
     return dataclasses.replace(QUICK if args.quick else DEFAULT, **given)
+
+
+def _check_jobs(args: argparse.Namespace) -> None:
+    if args.workers is not None:
+        whole_number("--workers", args.workers, 1, MOST_WORKERS)
+        if args.executor == "serial":
+            raise ValueError("--workers needs --executor local or slurm.")
+    if args.slurm and args.executor != "slurm":
+        raise ValueError("--slurm needs --executor slurm.")
+    if args.shard != WHOLE and args.executor != "serial":
+        raise ValueError("An executor makes its own shards. Give --shard or --executor, not both.")
+
+
+def _shard(text: str) -> Shard:
+    found = re.fullmatch(r"\s*([0-9]+)\s*/\s*([0-9]+)\s*", text)
+    if not found or not max(int(found[1]), 1) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"give I/K with I up to K, such as 0/4, not {text!r}")
+    return Shard(int(found[1]) % int(found[2]), int(found[2]))
+
+
+def _sbatch_option(text: str) -> tuple[str, str | bool]:
+    # A line break would end the #SBATCH comment, and the rest would be run.
+    found = re.fullmatch(r"([a-z][a-z_-]*)(?:=(.+))?", text)
+    if not found or not text.isprintable():
+        raise argparse.ArgumentTypeError(f"give NAME=VALUE, such as partition=gpu, not {text!r}")
+    return found[1], found[2] or True
 
 
 def _help(meaning: str, field: str) -> str:

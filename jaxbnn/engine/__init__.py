@@ -1,1 +1,1 @@
-"""The one loop over chains: devices, compiled chunks and progress."""
+"""The one loop over chains: devices, compiled chunks, checkpoints and progress."""

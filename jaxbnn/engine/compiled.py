@@ -1,4 +1,4 @@
-"""Compile one chain's function for many chains on many devices."""
+"""Compile one chain's functions for many chains on many devices."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,28 +9,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.sharding import Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P
+from jax.sharding import NamedSharding
 
-from jaxbnn.engine.devices import CHAIN_AXIS
+from jaxbnn.engine.layout import Layout
 from jaxbnn.engine.program import Program
 from jaxbnn.model import Data
 
 LONGEST_CHUNK = 32  # Steps between visits to the host.
-CHAINS, SHARED = P(CHAIN_AXIS), P()
 
 
-def chain_keys(seed: int, chains: int, mesh: Mesh) -> Array:
-    """One key a chain, with spare chains so that every device has equally many."""
-    return _keys(np.uint32(seed), chains + -chains % mesh.size, mesh)
+def chain_keys(seed: int, chains: int, layout: Layout) -> Array:
+    """The key of the chain in each of the layout's slots."""
+    return _keys(np.uint32(seed), layout.slots(chains).astype(np.uint32), layout.of_keys)
 
 
-@partial(jax.jit, static_argnums=(1, 2))
-def _keys(seed: Array, count: int, mesh: Mesh) -> Array:
+@partial(jax.jit, static_argnums=2)
+def _keys(seed: Array, chains: Array, sharding: NamedSharding) -> Array:
     # Other generators give different draws on different numbers of devices.
     root = jax.random.key(seed, impl="threefry2x32")
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(root, jnp.arange(count))
-    return jax.lax.with_sharding_constraint(keys, NamedSharding(mesh, CHAINS))
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(root, chains)
+    return jax.lax.with_sharding_constraint(keys, sharding)
 
 
 def compile_together(calls: Iterable[tuple[Any, ...]]) -> None:
@@ -46,27 +44,19 @@ def compile_together(calls: Iterable[tuple[Any, ...]]) -> None:
 
 
 @lru_cache(maxsize=32)
-def compile_start(program: Program, mesh: Mesh, vectorise: bool) -> Any:
-    """(chain keys, data, chain origins if any) -> (states, records)."""
+def compile_start(program: Program, layout: Layout) -> Any:
+    """(chain keys, chain origins or None, data) -> (states, records)."""
 
     def start(key: Array, origin: Any, data: Data) -> Any:
-        key = jax.random.fold_in(key, 0)
-        first = (
-            program.start(key, data) if origin is None else program.start_from(key, origin, data)
-        )
+        first = program.start(jax.random.fold_in(key, 0), data, origin)
         # A weak type would harden in the first step, and every stage would be compiled twice.
         return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), first)
 
-    sharded = _over_chains(start, (CHAINS, CHAINS, SHARED), mesh, vectorise)
-    return jax.jit(
-        lambda keys, data, origins=None: sharded(keys, origins, data),
-        out_shardings=NamedSharding(mesh, CHAINS),
-        compiler_options=program.compiler_options,
-    )
+    return layout.jit(start, mapped=2, compiler_options=program.compiler_options)
 
 
 @lru_cache(maxsize=96)
-def compile_chunk(program: Program, step: Callable, mesh: Mesh, vectorise: bool) -> Callable:
+def compile_chunk(program: Program, step: Callable, layout: Layout) -> Any:
     """(chain keys, states, data, first iteration, count) -> (states, records).
 
     The states are donated, and cannot be used again.
@@ -87,28 +77,4 @@ def compile_chunk(program: Program, step: Callable, mesh: Mesh, vectorise: bool)
         )
         return jax.lax.fori_loop(0, count, advance, (state, slots))
 
-    sharded = _over_chains(chunk, (CHAINS, CHAINS, SHARED, SHARED, SHARED), mesh, vectorise)
-    return jax.jit(
-        sharded,
-        donate_argnums=1,
-        out_shardings=NamedSharding(mesh, CHAINS),
-        compiler_options=program.compiler_options,
-    )
-
-
-def _over_chains(function: Callable, specs: tuple[P, ...], mesh: Mesh, vectorise: bool) -> Callable:
-    """Shard chains over devices. Each device vmaps its own, or runs them one after another."""
-    mapped = specs.count(CHAINS)
-
-    def on_device(*arguments: Any) -> Any:
-        def one_chain(own: tuple) -> Any:
-            # For BlackJAX's products and a custom network's. Ours ask for it themselves.
-            with jax.default_matmul_precision("highest"):
-                return function(*own, *arguments[mapped:])
-
-        if vectorise:
-            return jax.vmap(one_chain)(arguments[:mapped])
-        return jax.lax.map(one_chain, arguments[:mapped])
-
-    # Chains never communicate; checking would make constant loop carries need casts.
-    return jax.shard_map(on_device, mesh=mesh, in_specs=specs, out_specs=CHAINS, check_vma=False)
+    return layout.jit(chunk, mapped=2, donate_argnums=1, compiler_options=program.compiler_options)

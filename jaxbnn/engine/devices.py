@@ -5,23 +5,21 @@ import os
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
-CHAIN_AXIS = "chains"
 # Every further chain adds draws, which each prediction must then evaluate.
 LEAST_CHAINS, MOST_CPU_CHAINS, MOST_CHAINS_A_DEVICE = 4, 8, 32
 ROWS_A_DEVICE = 2**22  # Summed over its chains, each of which holds arrays as long as the table.
 
 
 def available_devices() -> list[jax.Device]:
-    """The local devices, after asking for one CPU device a core if that is still possible."""
+    """All processes' devices, after asking for one CPU device a core if that is still possible."""
     user_chose = jax.config.values["jax_num_cpu_devices"] > 0 or (
         "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     )
     if not user_chose:
         with contextlib.suppress(RuntimeError):  # JAX is already initialised.
             jax.config.update("jax_num_cpu_devices", usable_cores())
-    return jax.local_devices()
+    return jax.devices()
 
 
 def has_accelerator() -> bool:
@@ -36,20 +34,22 @@ def default_chains(rows: int) -> int:
     return int(np.clip(devices, LEAST_CHAINS, MOST_CPU_CHAINS))
 
 
-def chain_mesh(chains: int) -> Mesh:
-    """A mesh of the fewest devices that run `chains` chains in the least time."""
+def for_chains(chains: int) -> list[jax.Device]:
+    """The fewest devices that run `chains` chains in the least time."""
     devices = available_devices()
+    if jax.process_count() > 1:  # Each must take part.
+        return devices
     chains_a_device = -(-chains // len(devices))
-    return Mesh(np.array(devices[: -(-chains // chains_a_device)]), (CHAIN_AXIS,))
+    return devices[: -(-chains // chains_a_device)]
 
 
-def should_vectorise(mesh: Mesh) -> bool:
+def should_vectorise() -> bool:
     """Whether to vmap a device's chains.
 
     One chain already fills a CPU core. There vmap only evicts it from the cache, and makes
     every chain pay for both sides of a branch and for the longest NUTS trajectory.
     """
-    return mesh.devices.flat[0].platform != "cpu"
+    return has_accelerator()
 
 
 def usable_cores() -> int:

@@ -73,17 +73,19 @@ class Program(ABC):
         """Whether the (chains, draws) records so far make optional stages needless."""
         return True
 
-    @abstractmethod
-    def start(self, rng_key: Array, data: Any) -> tuple[Any, Record]:
-        """One chain's first state."""
+    @property
+    def search(self) -> "Program | None":
+        """A program to run first. The parameters in its one record are each chain's origin."""
+        return None
 
-    def start_from(self, rng_key: Array, origin: Any, data: Any) -> tuple[Any, Record]:
-        """One chain's first state, at a point that was found for it."""
-        raise TypeError(f"{type(self).__name__} makes its own starting points.")
+    @abstractmethod
+    def start(self, rng_key: Array, data: Any, origin: Any = None) -> tuple[Any, Record]:
+        """One chain's first state, at the `origin` that was found for it if it takes one."""
 
     @abstractmethod
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         """The stages that follow the start. Those marked `keep` give `draws` records in all.
 
-        Optional stages may give more, and the engine then thins them to `draws`.
+        Optional stages may give more, and the engine then thins them to `draws`. Kept stages come
+        last and repeat one step, so that a run can be extended.
         """

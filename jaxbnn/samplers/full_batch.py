@@ -11,7 +11,8 @@ from jax import Array
 from jaxbnn.engine.program import Program, Record
 from jaxbnn.model import Data, Model
 from jaxbnn.priors.base import ContinuousPrior
-from jaxbnn.tuning.warm_start import warm_start
+from jaxbnn.samplers.adam_program import AdamProgram
+from jaxbnn.tuning.warm_start import Adam, with_noise
 
 START_STEPS = 1000
 
@@ -19,6 +20,7 @@ START_STEPS = 1000
 class Chain(NamedTuple):
     state: Any  # BlackJAX's, over unbounded coordinates.
     tuned: dict[str, Array]  # The arguments of its kernel.
+    tuning: Any  # What warm-up has gathered.
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,13 @@ class FullBatchProgram(Program):
         _, log_jacobian = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
         return self.model.log_density(self._position(unbounded), data) + log_jacobian
 
-    def _warm_start(self, rng_key: Array, data: Data) -> tuple[Array, Record]:
+    @property
+    def search(self) -> Program:
+        return AdamProgram(Adam(self.model, START_STEPS))
+
+    def _first(self, origin: Array, data: Data) -> tuple[Array, Record]:
         model, bound = self.model, self.model.prior.components().bound
-        position, expected_error = warm_start(rng_key, model, data, START_STEPS)
+        position, expected_error = with_noise(model, origin, data)
         inner = 0.99 * bound  # The bound itself lies at infinity.
         theta = jnp.clip(model.theta(position), -inner, inner)
         unbounded = model.join(_unbound(theta, bound), model.log_noise(position))

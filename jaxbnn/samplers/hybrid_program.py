@@ -82,7 +82,7 @@ class HybridProgram(Program):
     def has_mixed(self, records: Record) -> bool:
         return diagnostics.has_mixed(records.diagnosed)
 
-    def start(self, rng_key: Array, data: HybridData) -> tuple[Chain, Record]:
+    def start(self, rng_key: Array, data: HybridData, origin: Any = None) -> tuple[Chain, Record]:
         """A small random dense part and no corners, with all of y taken for noise."""
         model, dense, ports = self.model, self.model.dense, data.first_ports
         log_scales = jnp.full(dense.ports, -0.5 * jnp.log(jnp.sum(ports >= 0)))

@@ -16,8 +16,9 @@ from jaxbnn.kernels.minibatch import stratified_rows
 from jaxbnn.model import Data, Model
 from jaxbnn.priors.base import ContinuousPrior
 from jaxbnn.samplers import mask_round
+from jaxbnn.samplers.adam_program import AdamProgram
 from jaxbnn.tuning import preconditioner, step_size
-from jaxbnn.tuning.warm_start import warm_start
+from jaxbnn.tuning.warm_start import Adam, with_noise
 
 WINDOWS = 10
 STEPS_BETWEEN_INDICATORS = 50
@@ -65,7 +66,7 @@ class LangevinProgram(Program):
     model: Model
     batch_size: int
     thin: int
-    adam_steps: int
+    adam_steps: int | None  # None if the chains are given (theta, noise) to start from.
     step_scale: float
     is_steep: bool  # Whether a few large weights make f, which calls for moves on all rows.
 
@@ -86,10 +87,15 @@ class LangevinProgram(Program):
             stages += [Stage("warm-up", LangevinProgram.move, length), tune]
         return [*stages, Stage("sampling", LangevinProgram.move, draws, keep=True)]
 
-    def start(self, rng_key: Array, data: Data) -> tuple[Chain, Record]:
-        return self._first(rng_key, *warm_start(rng_key, self.model, data, self.adam_steps), data)
+    @property
+    def search(self) -> Program | None:
+        if self.adam_steps is None:
+            return None
+        return AdamProgram(Adam(self.model, self.adam_steps), self.needs_float64)
 
-    def start_from(self, rng_key: Array, origin: Any, data: Data) -> tuple[Chain, Record]:
+    def start(self, rng_key: Array, data: Data, origin: Any = None) -> tuple[Chain, Record]:
+        if self.search:
+            return self._first(rng_key, *with_noise(self.model, origin, data), data)
         theta, noise = (part.astype(float) for part in origin)
         position = self.model.join(theta, 0.0)
         error = jnp.maximum(self.model.mean_squared_error(position, data), noise**2)

@@ -1,7 +1,10 @@
 """Microcanonical Langevin Monte Carlo, for small problems."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +13,21 @@ from jax import Array
 from jaxbnn import lazy
 from jaxbnn.checks import number_between, whole_number
 from jaxbnn.engine.program import Program, Record, Stage
+from jaxbnn.kernels.mask import select
 from jaxbnn.model import Data, Model
 from jaxbnn.priors.base import ContinuousPrior
 from jaxbnn.samplers.base import Sampler
 from jaxbnn.samplers.full_batch import Chain, FullBatchProgram
+from jaxbnn.tuning import microcanonical
 
-LEAST_WARMUP = 300  # Fewer steps leave BlackJAX's variances near zero.
+STRIDE = 10  # Steps of warm-up between which the chains can be saved.
+LEAST_WARMUP = 300  # Fewer steps leave the variances near zero.
 ENERGY_VARIANCE = 5e-4  # Of a step's error, a weight. It is BlackJAX's default aim.
 
 
 @dataclass(frozen=True)
 class MCLMC(Sampler):
-    """BlackJAX's microcanonical sampler with its own tuning. Every step reads all rows.
+    """BlackJAX's microcanonical sampler, tuned by its rules. Every step reads all rows.
 
     Parameters
     ----------
@@ -47,28 +53,20 @@ class MCLMC(Sampler):
 
 
 @dataclass(frozen=True)
-class Adapt:
-    """The warm-up as one step of a stage; BlackJAX needs its length when compiling."""
+class Settle:
+    """End the warm-up, taking the decoherence length from its last `steps` steps."""
 
     steps: int
 
     def __call__(
         self, program: "MclmcProgram", rng_key: Array, chain: Chain, data: Data
     ) -> tuple[Chain, None]:
-        blackjax = lazy.blackjax()
-        state, tuned, _ = blackjax.mclmc_find_L_and_step_size(
-            blackjax.mclmc.build_kernel(),
-            self.steps,
-            chain.state,
-            rng_key,
-            partial(program.log_density, data=data),
-            frac_tune1=0.3,
-            frac_tune2=0.3,  # And a third as many again.
-            frac_tune3=0.3,
-            desired_energy_var=ENERGY_VARIANCE,
-        )
-        tuned = tuned._replace(step_size=tuned.step_size * program.sampler.step_scale)
-        return Chain(state, tuned._asdict()), None
+        step_size, length = chain.tuned["step_size"], chain.tuned["L"]
+        tuned = {
+            "L": microcanonical.decoherence_length(chain.tuning, self.steps, step_size, length),
+            "step_size": step_size * program.sampler.step_scale,
+        }
+        return chain._replace(tuned=chain.tuned | tuned), None
 
 
 @dataclass(frozen=True)
@@ -76,17 +74,48 @@ class MclmcProgram(FullBatchProgram):
     sampler: MCLMC
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
+        """Tenths of the warm-up: 3 to reach the bulk, 3 for variances, 1 for the step, 3 for L."""
+        tenth = math.ceil(max(warmup, LEAST_WARMUP) / 10 / STRIDE)
+        steps: list[tuple[Callable, int]] = [
+            (MclmcProgram.adapt, 3 * tenth),
+            (MclmcProgram.forget, 1),
+            (MclmcProgram.adapt, 3 * tenth),
+            (MclmcProgram.set_mass, 1),
+            (MclmcProgram.adapt, 4 * tenth),
+            (Settle(3 * tenth * STRIDE), 1),
+        ]
         return [
-            Stage("warm-up", Adapt(max(warmup, LEAST_WARMUP)), 1),
+            *(Stage("warm-up", step, repeats) for step, repeats in steps),
             Stage("sampling", MclmcProgram.move, draws, keep=True),
         ]
 
-    def start(self, rng_key: Array, data: Data) -> tuple[Chain, Record]:
-        start_key, momentum_key = jax.random.split(rng_key)
-        unbounded, record = self._warm_start(start_key, data)
-        density, one = partial(self.log_density, data=data), jnp.ones(())
-        tuned = {"L": one, "step_size": one, "inverse_mass_matrix": jnp.ones_like(unbounded)}
-        return Chain(lazy.blackjax().mclmc.init(unbounded, density, momentum_key), tuned), record
+    def start(self, rng_key: Array, data: Data, origin: Any = None) -> tuple[Chain, Record]:
+        unbounded, record = self._first(origin, data)
+        state = lazy.blackjax().mclmc.init(unbounded, partial(self.log_density, data=data), rng_key)
+        root, ones = jnp.sqrt(len(unbounded)), jnp.ones_like(unbounded)
+        tuned = {"L": root, "step_size": root / 4, "inverse_mass_matrix": ones}
+        return Chain(state, tuned, microcanonical.Tuning.first(unbounded)), record
+
+    def adapt(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+        def step(chain: Chain, key: Array) -> tuple[Chain, None]:
+            kernel = lazy.blackjax().mclmc(partial(self.log_density, data=data), **chain.tuned)
+            state, info = kernel.step(key, chain.state)
+            is_sound = info.nonans & jnp.isfinite(info.energy_change)
+            state = select(is_sound, state, chain.state._replace(momentum=-chain.state.momentum))
+            excess = info.energy_change**2 / len(state.position) / ENERGY_VARIANCE
+            tuning, step_size = microcanonical.update(
+                chain.tuning, state.position, chain.tuned["step_size"], excess, is_sound
+            )
+            return Chain(state, chain.tuned | {"step_size": step_size}, tuning), None
+
+        return jax.lax.scan(step, chain, jax.random.split(rng_key, STRIDE))
+
+    def forget(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+        return chain._replace(tuning=chain.tuning._replace(exposure=jnp.zeros(()))), None
+
+    def set_mass(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+        tuned = chain.tuned | {"inverse_mass_matrix": chain.tuning.variances}
+        return Chain(chain.state, tuned, microcanonical.Tuning.first(chain.state.position)), None
 
     def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
         kernel = lazy.blackjax().mclmc(partial(self.log_density, data=data), **chain.tuned)

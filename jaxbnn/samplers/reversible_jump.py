@@ -152,7 +152,7 @@ class AtomProgram(Program):
     def has_mixed(self, records: Record) -> bool:
         return diagnostics.has_mixed(records.diagnosed)
 
-    def start(self, rng_key: Array, data: AtomData) -> tuple[Chain, Record]:
+    def start(self, rng_key: Array, data: AtomData, origin: Any = None) -> tuple[Chain, Record]:
         """Start with no atoms, at the mean of y."""
         slots, zero = self.capacity, jnp.zeros(())
         marks = jnp.zeros((slots, ramps.mark_count(data.inputs)))

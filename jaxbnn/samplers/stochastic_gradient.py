@@ -92,7 +92,7 @@ class StochasticGradient(Sampler):
             replace(model, alignment=ALIGNMENT),
             batch_size,
             self.thin,
-            self.start_steps or START_STEPS,
+            None if self.start == "atoms" else self.start_steps or START_STEPS,
             self.step_scale,
             is_steep=self.start == "atoms" or model.prior.is_sparse,
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
-from jaxbnn.study.plan import Plan
+from jaxbnn.study.plan import Plan, Shard
 from jaxbnn.study.protocol import NOISE, PROTOCOL_VERSION
 from jaxbnn.study.truth import Truth, load_truth
 
@@ -31,13 +31,15 @@ class Cell:
     @property
     def identity(self) -> dict[str, Any]:
         """Everything that decides the result. A saved cell is reused only if all of it matches."""
+        # The default follows the device, and a login node must find the cells of GPU workers.
+        sampler = {k: v for k, v in self.settings["sampler"].items() if k != "candidates"}
         return {
             "protocol": PROTOCOL_VERSION,
             "function": self.truth.name,
             "fingerprint": self.truth.fingerprint,
             "n": self.n,
             "seed": self.seed,
-            "settings": self.settings,
+            "settings": self.settings | {"sampler": sampler},
         }
 
     def __str__(self) -> str:
@@ -57,11 +59,16 @@ class Result:
 
 @dataclass(frozen=True)
 class Outcome:
-    """A sweep's cells, each with a result in ``finished`` or a reason in ``failures``."""
+    """A sweep's cells, with results in ``finished`` and reasons in ``failures``."""
 
     cells: list[Cell]
     finished: list[tuple[Cell, Result]]
     failures: list[tuple[Cell, str]]
+
+    @property
+    def missing(self) -> int:
+        """How many cells other shards have yet to run."""
+        return len(self.cells) - len(self.finished) - len(self.failures)
 
     @property
     def truths(self) -> list[Truth]:
@@ -86,6 +93,11 @@ def list_cells(plan: Plan) -> list[Cell]:
         for method, (options, settings) in methods.items()
         for n, seed in product(plan.sizes, range(plan.seeds))
     ]
+
+
+def share(cells: list[Cell], shard: Shard) -> list[Cell]:
+    """A shard's cells in the order to run them: fits of one size and method compile once."""
+    return sorted(cells, key=lambda cell: (cell.n, cell.method))[shard.index :: shard.count]
 
 
 def _resolve_methods(plan: Plan) -> dict[Method, tuple[dict[str, Any], dict[int, dict[str, Any]]]]:

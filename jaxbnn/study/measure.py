@@ -12,20 +12,25 @@ from jaxbnn.study.protocol import BAND_LEVEL, Dataset, simulate
 from jaxbnn.study.truth import midpoints
 
 if TYPE_CHECKING:
+    from jaxbnn.engine.checkpoint import Checkpoint
     from jaxbnn.posterior import Posterior
 
 CHUNK_INPUTS = 1024
 BAND_POINTS = 512
 
 
-def measure(cell: Cell, environment: dict[str, str]) -> Result:
+def measure(
+    cell: Cell, environment: dict[str, str], checkpoint: "Checkpoint | None" = None
+) -> Result:
     """Run one cell. Raises ``SamplingError`` if the fit leaves no usable draws."""
     data = simulate(cell.truth, cell.n, cell.seed)
     with warnings.catch_warnings():
         # The summary carries the same texts to the report.
         warnings.simplefilter("ignore", jaxbnn.SamplingWarning)
         started = time.perf_counter()
-        posterior = jaxbnn.fit(data.x, data.y, **cell.options, seed=cell.seed, progress=False)
+        posterior = jaxbnn.fit(
+            data.x, data.y, **cell.options, seed=cell.seed, progress=False, checkpoint=checkpoint
+        )
         seconds = time.perf_counter() - started
         summary = posterior.summary()
 

@@ -48,6 +48,18 @@ def _count(name: str, value: int) -> int:
     return whole_number(name, value, *LIMITS[name])
 
 
+@dataclass(frozen=True)
+class Shard:
+    """Every ``count``-th cell, from number ``index``."""
+
+    index: int
+    count: int
+
+    def __str__(self) -> str:
+        return "the sweep" if self.count == 1 else f"shard {self.index}/{self.count}"
+
+
+WHOLE = Shard(0, 1)
 DEFAULT = Plan(
     functions=("cantor", "inverse_log", "blocks", "heavisine"),
     priors=("atoms", "mixture"),

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,30 @@ class CellStore:
         content = {"identity": cell.identity, "result": asdict(result)}
         document = {"format": FORMAT_VERSION, "checksum": _digest(content), **content}
         write_atomically(self.path(cell), json.dumps(document).encode())
+        self.forget_failure(cell)
+
+    def save_failure(self, cell: Cell, reason: str) -> None:
+        """Leave a note for the process that writes the report. It never stops a retry."""
+        document = {"format": FORMAT_VERSION, "reason": reason}
+        write_atomically(self._failure_path(cell), json.dumps(document).encode())
+
+    def load_failure(self, cell: Cell) -> str | None:
+        try:
+            return str(json.loads(self._failure_path(cell).read_bytes())["reason"])
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+
+    def forget_failure(self, cell: Cell) -> None:
+        self._failure_path(cell).unlink(missing_ok=True)
+
+    def load_sound(self, cell: Cell, tell: Callable[[str], None] | None = None) -> Result | None:
+        """``load``, with a damaged cell taken for one that is missing."""
+        try:
+            return self.load(cell)
+        except DamagedCellError as error:
+            if tell:
+                tell(f"{error}; computing it again")
+            return None
 
     def load(self, cell: Cell) -> Result | None:
         """The cell's saved result, or ``None`` if it has none."""
@@ -65,6 +90,9 @@ class CellStore:
             f"{path} has format {version}, but this jaxbnn reads up to format {FORMAT_VERSION}; "
             "upgrade jaxbnn or choose another folder with --out"
         )
+
+    def _failure_path(self, cell: Cell) -> Path:
+        return self.path(cell).with_suffix(".failed.json")
 
 
 def _digest(content: dict[str, Any]) -> str:

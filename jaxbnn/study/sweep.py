@@ -1,70 +1,135 @@
 """Run the cells that are not yet saved, then write the tables and the report."""
 
+import math
 import sys
+import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from jax.errors import JaxRuntimeError
+
 import jaxbnn
-from jaxbnn.storage import write_atomically
-from jaxbnn.study.cells import Cell, Outcome, Result, list_cells
-from jaxbnn.study.environment import describe_environment
+from jaxbnn import storage
+from jaxbnn.engine.checkpoint import Checkpoint
+from jaxbnn.environment import describe_environment
+from jaxbnn.stopping import Stopped
+from jaxbnn.study.cells import Cell, Outcome, list_cells, share
 from jaxbnn.study.measure import measure
-from jaxbnn.study.plan import Plan
+from jaxbnn.study.plan import WHOLE, Plan, Shard
 from jaxbnn.study.progress import SweepProgress
 from jaxbnn.study.report import render_report
-from jaxbnn.study.store import CellStore, DamagedCellError
+from jaxbnn.study.store import CellStore
 from jaxbnn.study.tables import results_csv, slopes_csv
 
 REPORT_NAME = "report.html"
 
 
-def run_sweep(plan: Plan, folder: str | Path) -> Outcome:
-    """Run ``plan``, reusing the cells saved in ``folder``, and write its three outputs there.
+def run_sweep(
+    plan: Plan,
+    folder: str | Path,
+    shard: Shard = WHOLE,
+    deadline: float = math.inf,
+    waits: bool = False,
+) -> Outcome:
+    """Run ``plan``, or one shard of it, reusing what is saved in ``folder``.
 
-    The plan, the folder and the saved cells are all checked before the first fit. A cell whose
-    chains all diverge is listed in the outcome's ``failures`` and not saved.
+    The plan, the folder and the saved cells are all checked before the first fit. The outputs are
+    written unless cells of other shards are still to come. A cell whose fit fails is listed in the
+    outcome's ``failures``, and tried again by the next run. After ``deadline``, a value of
+    ``time.monotonic()``, the running fit is saved and ``Stopped`` is raised. If another process
+    is running the same shard, this one ``waits`` or is refused.
     """
-    folder = Path(folder)
-    # First, because it claims the CPU devices before a user's function can start JAX with one.
-    environment = describe_environment()
-    cells = list_cells(plan)
-    store = CellStore(folder)
+    sweep = Sweep(plan, Path(folder))
+    with sweep.claimed(shard, waits):
+        waiting = sweep.waiting(shard)
+        notify(sweep.describe(shard, waiting))
+        with SweepProgress(waiting) as progress:
+            for cell in waiting:
+                if time.monotonic() >= deadline and cell is not waiting[0]:
+                    raise Stopped
+                progress.start(cell)
+                progress.finish(cell, sweep.run(cell, deadline))
+        return sweep.merge()
 
-    results = {i: result for i, cell in enumerate(cells) if (result := _load(store, cell))}
-    failures: dict[int, str] = {}
-    waiting = [i for i in range(len(cells)) if i not in results]
-    # Fits with the same size and method share a compilation.
-    waiting.sort(key=lambda i: (cells[i].n, cells[i].method))
-    _notify(f"{len(cells)} cells: {len(results)} already in {folder}, {len(waiting)} to run")
 
-    with SweepProgress([cells[i] for i in waiting]) as progress:
-        for i in waiting:
-            progress.start(cells[i])
+class Sweep:
+    """A plan's cells in a folder, which several processes may be filling."""
+
+    def __init__(self, plan: Plan, folder: Path) -> None:
+        # First, because it claims the CPU devices before a user's function can start JAX with one.
+        self._environment = describe_environment()
+        self.folder, self.cells = folder, list_cells(plan)
+        self.store = CellStore(folder)
+
+    def claimed(self, shard: Shard, waits: bool = False) -> AbstractContextManager[None]:
+        busy = f"Another process is running {shard} in {self.folder}. Wait for it, or stop it."
+        return storage.locked(
+            self.folder / "locks" / f"{shard.index}-of-{shard.count}", None if waits else busy
+        )
+
+    def waiting(self, shard: Shard) -> list[Cell]:
+        """The shard's cells that have no result. Their earlier failures no longer count."""
+        cells = [own for own in share(self.cells, shard) if not self.store.load_sound(own, notify)]
+        for cell in cells:
+            self.store.forget_failure(cell)
+        return cells
+
+    def describe(self, shard: Shard, waiting: list[Cell]) -> str:
+        count, of = len(share(self.cells, shard)), "" if shard == WHOLE else f" of {shard}"
+        done = count - len(waiting)
+        return f"{count} cells{of}: {done} already in {self.folder}, {len(waiting)} to run"
+
+    def run(self, cell: Cell, deadline: float) -> str | None:
+        """Fit and save a cell, continuing from its checkpoint. Return the reason if it fails."""
+        while True:
             try:
-                results[i] = measure(cells[i], environment)
-            except jaxbnn.SamplingError as error:
-                failures[i] = str(error)
-            else:
-                store.save(cells[i], results[i])
-            progress.finish(cells[i], failures.get(i))
+                return self._run_alone(cell, deadline)
+            except storage.BusyError:  # A sweep with other shards has this cell too.
+                if time.monotonic() >= deadline:
+                    raise Stopped from None
+                time.sleep(1)
 
-    outcome = Outcome(
-        cells,
-        finished=[(cells[i], results[i]) for i in sorted(results)],
-        failures=[(cells[i], failures[i]) for i in sorted(failures)],
-    )
-    write_atomically(folder / "results.csv", results_csv(outcome).encode())
-    write_atomically(folder / "slopes.csv", slopes_csv(outcome).encode())
-    write_atomically(folder / REPORT_NAME, render_report(outcome).encode())
-    return outcome
+    def _run_alone(self, cell: Cell, deadline: float) -> str | None:
+        folder = self.folder / "checkpoints" / self.store.path(cell).stem
+        # Other hardware may round the simulated data differently, and then starts the cell anew.
+        checkpoint = Checkpoint(folder, deadline=deadline, replaces=True, is_temporary=True)
+        failure = None
+        with checkpoint.opened():
+            if not self.store.load_sound(cell):  # Another process may have finished it meanwhile.
+                try:
+                    self._measure(cell, checkpoint)
+                except (jaxbnn.SamplingError, ValueError, MemoryError, JaxRuntimeError) as error:
+                    self.store.save_failure(cell, failure := str(error) or "out of memory")
+                    if not isinstance(error, jaxbnn.SamplingError):
+                        return failure  # With more memory, say, the checkpoint is still of use.
+            checkpoint.remove()
+        return failure
+
+    def merge(self) -> Outcome:
+        """Read every cell's result, and write the outputs if none is still to come."""
+        # Of two shards that end together, the one that reads last must write last.
+        with storage.locked(self.folder / "locks" / "report"):
+            outcome = Outcome(self.cells, [], [])
+            for cell in self.cells:
+                if result := self.store.load_sound(cell):
+                    outcome.finished.append((cell, result))
+                elif reason := self.store.load_failure(cell):
+                    outcome.failures.append((cell, reason))
+            if not outcome.missing:
+                writers = {"results.csv": results_csv, "slopes.csv": slopes_csv}
+                for name, render in (writers | {REPORT_NAME: render_report}).items():
+                    storage.write_atomically(self.folder / name, render(outcome).encode())
+        return outcome
+
+    def _measure(self, cell: Cell, checkpoint: Checkpoint) -> None:
+        try:
+            result = measure(cell, self._environment, checkpoint)
+        except storage.DamagedFileError:
+            notify(f"The checkpoint in {checkpoint.folder} is damaged; starting the cell again")
+            checkpoint.clear()
+            result = measure(cell, self._environment, checkpoint)
+        self.store.save(cell, result)
 
 
-def _load(store: CellStore, cell: Cell) -> Result | None:
-    try:
-        return store.load(cell)
-    except DamagedCellError as error:
-        _notify(f"{error}; computing it again")
-        return None
-
-
-def _notify(message: str) -> None:
+def notify(message: str) -> None:
     print(message, file=sys.stderr)

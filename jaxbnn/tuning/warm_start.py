@@ -1,5 +1,9 @@
 """A starting point near a mode, by Adam."""
 
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,24 +19,93 @@ from jaxbnn.network import Network, affine
 
 LEARNING_RATE = 0.02
 BATCH_SIZE = 128
-PRUNE_EVERY = 25
+STRIDE = 25  # Steps between prunings.
 HELD_OUT_EVERY = 8
 MOST_HELD_OUT = 2048
 
 
-def warm_start(rng_key: Array, model: Model, data: Data, steps: int) -> tuple[Array, Array]:
-    """Return a position, and a mean squared residual that posterior draws should not exceed.
+class State(NamedTuple):
+    position: Array
+    optimiser: optax.OptState
+    kept: Array  # The weights that are not pruned.
+    steps: Array
 
-    The optimiser overfits small tables, so its residuals say little about an unknown noise.
-    Some rows are then held out, and their residuals give the noise's starting value.
-    """
-    held_out = np.arange(0)
-    if model.learns_noise:
-        spacing = max(HELD_OUT_EVERY, model.rows // MOST_HELD_OUT)
-        held_out = np.arange(spacing // 2, model.rows, spacing)
-    position = _optimise(
-        rng_key, model, data.take(np.delete(np.arange(model.rows), held_out)), steps
-    )
+
+@dataclass(frozen=True)
+class Adam:
+    """`init`, then `strides` calls of `stride`, on the rows that are not held out."""
+
+    model: Model
+    steps: int
+
+    @property
+    def strides(self) -> int:
+        return math.ceil(self.steps / STRIDE)
+
+    def init(self, rng_key: Array, data: Data) -> State:
+        network = self.model.network
+        if isinstance(network, CustomNetwork):
+            theta = network.init(rng_key)
+        else:
+            theta = _random_theta(rng_key, network, data.x)
+        position = self.model.join(theta, 0.0)
+        return State(position, self._optimiser.init(position), self._exists, jnp.zeros((), int))
+
+    def stride(self, rng_key: Array, state: State, data: Data) -> State:
+        model, rows = self.model, len(data.y)
+        # The slab alone shrinks the weights: a spike would trap them at zero.
+        slab, end = model.prior.components(), jnp.minimum(state.steps + STRIDE, self.steps)
+        bound = model.join(jnp.where(state.kept, slab.bound, 0), jnp.inf)
+
+        def step(index: Array, carry: tuple[Array, optax.OptState]) -> tuple:
+            (position, optimiser_state), batch = carry, data
+            if rows > BATCH_SIZE:
+                key = jax.random.fold_in(rng_key, index)
+                batch = data.take(stratified_rows(key, rows, BATCH_SIZE))
+            gradient = jax.grad(model.log_likelihood)(position, batch)
+            gradient += model.log_prior_grad(position, jnp.asarray(1 / slab.slab_variance))
+            update, optimiser_state = self._optimiser.update(
+                -gradient / model.rows, optimiser_state
+            )
+            return jnp.clip(position + update, -bound, bound), optimiser_state
+
+        position, optimiser_state = jax.lax.fori_loop(state.steps, end, step, state[:2])
+        kept = self._pruned(State(position, optimiser_state, state.kept, end))
+        return State(position * model.join(kept, True), optimiser_state, kept, end)
+
+    def _pruned(self, state: State) -> Array:
+        """Keep ever fewer weights, from a fifth of the way until four fifths."""
+        model, exists = self.model, self._exists
+        nonzeros = model.prior.moving_weights(model.network)
+        if nonzeros >= model.network.size:
+            return exists
+        # By size alone, a dead unit's weights would keep their places.
+        saliency = model.theta(state.position**2 * optax.tree_utils.tree_get(state.optimiser, "nu"))
+        left = jnp.clip((0.8 - state.steps / self.steps) / 0.6, 0, 1) ** 3
+        count = nonzeros + left * (exists.sum() - nonzeros)
+        return wiring.largest(jnp.where(exists, saliency, -1), count)
+
+    @property
+    def _optimiser(self) -> optax.GradientTransformation:
+        return optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, self.steps), b2=0.99)
+
+    @property
+    def _exists(self) -> Array:
+        network = self.model.network
+        if isinstance(network, CustomNetwork):
+            return jnp.ones(network.size, bool)
+        return wiring.first_units(network, self.model.prior.room(network).width)
+
+
+def held_out_rows(model: Model) -> np.ndarray:
+    """Adam overfits small tables, so an unknown noise starts from rows that it has not seen."""
+    spacing = max(HELD_OUT_EVERY, model.rows // MOST_HELD_OUT)
+    return np.arange(spacing // 2, model.rows if model.learns_noise else 0, spacing)
+
+
+def with_noise(model: Model, position: Array, data: Data) -> tuple[Array, Array]:
+    """Adam's position with a first noise, and the mean squared residual to expect of draws."""
+    held_out = held_out_rows(model)
     if not model.learns_noise:
         return position, jnp.maximum(model.mean_squared_error(position, data), data.noise_scale**2)
     if len(held_out) == 0:
@@ -46,48 +119,6 @@ def warm_start(rng_key: Array, model: Model, data: Data, steps: int) -> tuple[Ar
     position = model.join(model.theta(position), log_noise)
     luck = len(held_out) / stats.chi2.ppf(0.02, len(held_out))
     return position, luck * model.noise(position, data) ** 2
-
-
-def _optimise(rng_key: Array, model: Model, data: Data, steps: int) -> Array:
-    weights_key, batch_key = jax.random.split(rng_key)
-    rows = len(data.y)
-    # The slab alone shrinks the weights: a spike would trap them at zero.
-    network, slab = model.network, model.prior.components()
-    nonzeros = model.prior.moving_weights(network)
-    precision = jnp.asarray(1 / slab.slab_variance)
-    optimiser = optax.adam(optax.cosine_decay_schedule(LEARNING_RATE, steps), b2=0.99)
-
-    def step(carry: tuple[Array, optax.OptState, Array], index: Array) -> tuple[tuple, None]:
-        position, optimiser_state, kept = carry
-        if prunes:
-            is_due = (index % PRUNE_EVERY == 0) | (index == steps - 1)
-            # By size alone, a dead unit's weights would keep their places.
-            saliency = model.theta(position**2 * optax.tree_utils.tree_get(optimiser_state, "nu"))
-            kept = jax.lax.cond(is_due, prune, lambda *_: kept, saliency, (index + 1) / steps)
-        bound = model.join(jnp.where(kept, slab.bound, 0), jnp.inf)
-        batch = data
-        if rows > BATCH_SIZE:
-            key = jax.random.fold_in(batch_key, index)
-            batch = data.take(stratified_rows(key, rows, BATCH_SIZE))
-        gradient = jax.grad(model.log_likelihood)(position, batch)
-        gradient += model.log_prior_grad(position, precision)
-        update, optimiser_state = optimiser.update(-gradient / model.rows, optimiser_state)
-        return (jnp.clip(position + update, -bound, bound), optimiser_state, kept), None
-
-    def prune(saliency: Array, progress: Array) -> Array:
-        """Keep ever fewer weights, from a fifth of the way until four fifths."""
-        left = jnp.clip((0.8 - progress) / 0.6, 0, 1) ** 3
-        count = nonzeros + left * (exists.sum() - nonzeros)
-        return wiring.largest(jnp.where(exists, saliency, -1), count)
-
-    if isinstance(network, CustomNetwork):
-        exists, theta = jnp.ones(network.size, bool), network.init(weights_key)
-    else:
-        exists = wiring.first_units(network, model.prior.room(network).width)
-        theta = _random_theta(weights_key, network, data.x)
-    position, prunes = model.join(theta, 0.0), nonzeros < network.size
-    carry = position, optimiser.init(position), exists
-    return jax.lax.scan(step, carry, jnp.arange(steps))[0][0]
 
 
 def _random_theta(rng_key: Array, network: Network, x: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The versions and hardware that a cell is computed with."""
+"""The versions and hardware that a fit runs on."""
 
 import platform
 import re
@@ -7,14 +7,15 @@ from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
+import jax
+
 from jaxbnn import __version__
+from jaxbnn.engine.devices import available_devices, usable_cores
 
 LIBRARIES = ("jax", "jaxlib", "blackjax", "numpyro", "optax", "numpy")
 
 
 def describe_environment() -> dict[str, str]:
-    from jaxbnn.engine.devices import available_devices, usable_cores
-
     devices = Counter(device.device_kind for device in available_devices())
     return {
         "jaxbnn": __version__,
@@ -22,7 +23,8 @@ def describe_environment() -> dict[str, str]:
         "libraries": ", ".join(f"{name} {version(name)}" for name in LIBRARIES),
         "system": f"{platform.system()} {platform.machine()}",
         "processor": f"{_processor_name()}, {usable_cores()} cores",
-        "JAX devices": ", ".join(f"{kind} ({count})" for kind, count in devices.items()),
+        "JAX devices": ", ".join(f"{kind} ({count})" for kind, count in devices.items())
+        + f" in {jax.process_count()} processes" * (jax.process_count() > 1),
     }
 
 

@@ -1,0 +1,88 @@
+"""One program's chains on the devices, advanced a chunk of steps at a time."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbnn.engine import processes
+from jaxbnn.engine.compiled import (
+    LONGEST_CHUNK,
+    chain_keys,
+    compile_chunk,
+    compile_start,
+    compile_together,
+)
+from jaxbnn.engine.layout import ByChains, ByRows, Layout, fetch, plain
+from jaxbnn.engine.program import Program, Record
+from jaxbnn.model import Data
+
+CHUNK_SECONDS = 1.0  # Keeps progress, checkpoints and signals responsive.
+
+
+class Chains:
+    """Call `begin` or `resume` before `advance`. All that comes back is NumPy."""
+
+    def __init__(
+        self, program: Program, data: Data, origins: Any, count: int, seed: int, splits_rows: bool
+    ) -> None:
+        self.program, self.count = program, count
+        # No one device could hold a table that is split.
+        with jax.default_device("cpu" if splits_rows else None):
+            prepared = program.prepare(data)
+        self._layout: Layout = (
+            ByRows.of(len(data.y), prepared) if splits_rows else ByChains.of(count)
+        )
+        self._keys = chain_keys(seed, count, self._layout)
+        self._data = self._layout.place_data(prepared)
+        origins = self._layout.place_chains(origins)
+        self._start = compile_start(program, self._layout), self._keys, origins, self._data
+        shapes, self._start_shapes = self._start[0].eval_shape(*self._start[1:])
+        self._states = self._layout.placed_shapes(shapes)
+        self._chunk_lengths: dict[Callable, int] = {}
+
+    def forms(self, kept_step: Callable) -> tuple[Any, Record, Record]:
+        """The structure and dtypes of the states, the start's record and a step's records."""
+        chunk, *arguments = self._call(kept_step)
+        return plain((self._states, self._start_shapes, chunk.eval_shape(*arguments)[1]))
+
+    def begin(self, steps: Iterable[Callable]) -> Record:
+        """Start the chains, compiling the `steps` that they will take at the same time."""
+        compile_together([self._start, *map(self._call, steps)])
+        self._states, record = self._start[0](*self._start[1:])
+        return self._fetch(record)
+
+    def resume(self, states: Any) -> None:
+        self._states = self._layout.place_chains(states)
+
+    def states(self) -> Any:
+        return self._fetch(self._states)
+
+    def advance(self, step: Callable, first: int, most: int, keep: bool) -> tuple[int, Any]:
+        """Take up to `most` steps from iteration `first`. Return how many, and any records."""
+        program, lengths = self.program, self._chunk_lengths
+        while True:
+            count, began = min(lengths.get(step, 1), most), time.perf_counter()
+            before = self.states() if program.can_grow else None
+            chunk, *arguments = self._call(step, first, count)
+            self._states, records = jax.block_until_ready(chunk(*arguments))
+            if not (program.can_grow and program.is_outgrown(self.states())):
+                break
+            # Growing at the very step that needs it keeps draws independent of chunking.
+            lengths[step] = 1
+            self.resume(program.grow(before) if count == 1 else before)
+        affordable = CHUNK_SECONDS * count / (time.perf_counter() - began)
+        longest = min(2 * lengths.get(step, 1), LONGEST_CHUNK)  # Early steps may be cheap.
+        lengths[step] = min(processes.gather(int(np.clip(affordable, 1, longest))))
+        if not keep:
+            return count, None
+        return count, jax.tree.map(lambda leaf: leaf[:, :count].copy(), self._fetch(records))
+
+    def _call(self, step: Callable, first: int = 1, count: int = 0) -> tuple[Any, ...]:
+        chunk = compile_chunk(self.program, step, self._layout)
+        return chunk, self._keys, self._states, self._data, first, count
+
+    def _fetch(self, tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf[: self.count], fetch(tree))

@@ -1,0 +1,157 @@
+"""A fit's checkpoint folder: who may write there, when to save, and when to stop."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbnn import storage
+from jaxbnn.engine import processes, run_record, snapshots
+from jaxbnn.engine.run_record import RunRecord
+from jaxbnn.engine.snapshots import Snapshots
+from jaxbnn.engine.trail import Trail
+from jaxbnn.environment import describe_environment
+from jaxbnn.stopping import HeldSignals, Stopped
+
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 2.0, 45.0  # Seconds between saves.
+RUNNING_OVER_SAVING = 60
+SHARE_AT_RISK = 0.02  # Of the time so far. Each save makes a file, so long runs save less often.
+LOCK_NAME = "run.lock"
+MOST_DIFFERENCES = 4
+
+
+class OtherFitError(ValueError):
+    """The folder holds a fit of other data, or with other settings."""
+
+
+class Checkpoint:
+    """Use it inside `opened()`: `claim` it, then `load`, `visit` and `finish` each part in turn.
+
+    Parameters
+    ----------
+    deadline
+        The `time.monotonic()` after which to save and raise `Stopped`.
+    replaces
+        Whether to discard another fit that the folder holds, or else to refuse.
+    is_temporary
+        Whether the folder is deleted after the fit, so that its end need not be saved.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        deadline: float = math.inf,
+        replaces: bool = False,
+        is_temporary: bool = False,
+    ) -> None:
+        self.folder, self._is_recorded = Path(folder), False
+        self._deadline, self._replaces, self._is_temporary = deadline, replaces, is_temporary
+        self._signals: HeldSignals | None = None
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Hold the folder's lock, and any signal until the next save. Blocks may nest."""
+        if self._signals:
+            yield
+            return
+        with HeldSignals() as self._signals, ExitStack() as stack:
+            stack.callback(setattr, self, "_signals", None)
+            with processes.failing_together():
+                if self.folder.exists() and not self.folder.is_dir():
+                    raise ValueError(f"{self.folder} is a file. A checkpoint needs a folder.")
+                if processes.is_lead():
+                    busy = f"Another process is writing to {self.folder}. Wait for it, or stop it."
+                    stack.enter_context(storage.locked(self.folder / LOCK_NAME, busy))
+                    storage.remove_partial_files(self.folder)
+            self._opened = time.monotonic()
+            self._due = self._opened + SHORTEST_INTERVAL
+            yield
+
+    def claim(self, identity: dict[str, Any], draws: int, may_differ: list[str]) -> dict[str, Any]:
+        """Return the identity to run with. Entries that `may_differ` take their stored values."""
+        with processes.failing_together():
+            self._record = RunRecord(identity)
+            if stored := RunRecord.read(self.folder):
+                asked = RunRecord(identity | {key: stored.identity[key] for key in may_differ})
+                if not (differences := stored.differences(asked)):
+                    self._record, stored = stored, None
+                elif not self._replaces:
+                    raise OtherFitError(
+                        f"{self.folder} holds another fit: "
+                        f"{'; '.join(differences[:MOST_DIFFERENCES])}. Choose another folder."
+                    )
+        with processes.failing_together():
+            if stored and processes.is_lead():
+                self.clear()
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        launch = {"started": started, "draws": draws, "environment": describe_environment()}
+        self._record.launches.append(launch)
+        return self._record.identity
+
+    def load(self, part: str, forms: tuple) -> tuple[Any, Trail] | None:
+        self._snapshots = Snapshots(self.folder, part, self._record.digest)
+        with processes.failing_together():
+            saved = self._snapshots.load(forms)
+        self._saved_steps = self._snapshots.steps
+        processes.check_same(
+            (self._record.digest, self._saved_steps),
+            f"The processes see different files in {self.folder}. Use a folder that all share.",
+        )
+        return saved
+
+    def visit(self, states: Callable[[], Any], trail: Trail) -> None:
+        """Between chunks: save if it is time to, and stop if asked to."""
+        assert self._signals
+        now = time.monotonic()
+        asked = self._signals.pending, now >= self._deadline, now >= self._due
+        signal, is_late, is_due = processes.largest(*asked)
+        if signal or is_late or is_due:
+            self._save(states, trail)
+        if signal:
+            self._signals.pass_on(signal)
+            if jax.process_count() > 1:  # Another's handler may not have returned.
+                raise Stopped(signal)
+        if is_late:
+            raise Stopped
+
+    def finish(self, states: Callable[[], Any], trail: Trail) -> None:
+        if trail.steps > self._saved_steps and not self._is_temporary:
+            self._save(states, trail)
+
+    def clear(self) -> None:
+        """Delete this folder's fit, and no other file. The record, which names it, goes last."""
+        for path in self.folder.iterdir():
+            if snapshots.NAMES.fullmatch(path.name):
+                path.unlink()
+        (self.folder / run_record.NAME).unlink(missing_ok=True)
+        self._is_recorded = False
+
+    def remove(self) -> None:
+        self.clear()
+        (self.folder / LOCK_NAME).unlink(missing_ok=True)
+        with suppress(OSError):  # It holds some other file.
+            self.folder.rmdir()
+
+    def _save(self, states: Callable[[], Any], trail: Trail) -> None:
+        began, fetched = time.monotonic(), states()
+        with processes.failing_together():
+            try:
+                if processes.is_lead():
+                    if not self._is_recorded:
+                        self._record.write(self.folder)
+                    self._snapshots.save(fetched, trail)
+            except OSError as error:
+                reason = f"{error.strerror}. The last checkpoint is kept, and a rerun resumes it"
+                raise OSError(error.errno, reason, str(self.folder)) from None
+        now = time.monotonic()
+        interval = max(RUNNING_OVER_SAVING * (now - began), SHARE_AT_RISK * (now - self._opened))
+        self._due = now + float(np.clip(interval, SHORTEST_INTERVAL, LONGEST_INTERVAL))
+        self._saved_steps, self._is_recorded = trail.steps, True
