@@ -4,10 +4,12 @@ import math
 import os
 import shutil
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import submitit
@@ -24,7 +26,7 @@ MOST_LOCAL_WORKERS, SLURM_JOBS = 8, 16  # By default.
 SLURM_DEFAULTS = {"job_name": "jaxbnn-sweep", "time": 240, "cpus_per_task": 4}
 MOST_REQUEUES = 1000
 YEAR = 365 * 24 * 60  # In minutes. submitit's local jobs must have a limit.
-POLL_SECONDS = 0.5
+POLL_SECONDS, SLURM_POLL_SECONDS = 0.5, 10
 
 
 @dataclass
@@ -77,10 +79,12 @@ def run_jobs(
         notify(sweep.describe(WHOLE, waiting))
         tasks = [Worker(plan, folder.resolve(), shard, set_up) for shard in shares]
         logs = folder.resolve() / "jobs"
-        with _local(tasks, logs) if slurm is None else _on_slurm(tasks, logs, slurm) as jobs:
+        started = _local(tasks, logs) if slurm is None else _on_slurm(tasks, logs, slurm)
+        has_ended = _have_exited if slurm is None else _have_left_the_queue
+        with started as jobs:
             if jobs:
                 notify(f"Started job(s) {', '.join(job.job_id for job in jobs)}. Logs: {logs}")
-            _follow(sweep, jobs, waiting, deadline)
+            _follow(sweep, waiting, partial(has_ended, jobs), deadline)
         for job, cells in zip(jobs, shares.values(), strict=True):
             for cell in cells:
                 if not _state(sweep, cell):
@@ -88,18 +92,33 @@ def run_jobs(
         return sweep.merge()
 
 
-def _follow(sweep: Sweep, jobs: list[submitit.Job], waiting: list[Cell], deadline: float) -> None:
+def _follow(
+    sweep: Sweep, waiting: list[Cell], has_ended: Callable[[], bool], deadline: float
+) -> None:
     """Log each cell as it ends, until the jobs have."""
-    left, is_over = list(waiting), False
+    left, is_over = list(waiting), not waiting
     while not is_over:
         if time.monotonic() >= deadline:
             raise Stopped
-        time.sleep(POLL_SECONDS * bool(jobs))
-        is_over = all(job.done() for job in jobs)
+        is_over = has_ended()
         for cell in list(left):
             if state := _state(sweep, cell):
                 left.remove(cell)
                 notify(f"[{len(waiting) - len(left)}/{len(waiting)}] {cell}: {state}")
+
+
+def _have_exited(jobs: list[submitit.Job]) -> bool:
+    time.sleep(POLL_SECONDS)
+    return all(job.done() for job in jobs)
+
+
+def _have_left_the_queue(jobs: list[submitit.Job]) -> bool:
+    """submitit would ask `sacct`, which not every cluster has, and at last every ten minutes."""
+    time.sleep(SLURM_POLL_SECONDS)
+    listed = subprocess.run(
+        ["squeue", "--me", "--all", "-ho", "%F"], capture_output=True, text=True
+    )
+    return listed.returncode == 0 and jobs[0].job_id.partition("_")[0] not in listed.stdout.split()
 
 
 def _state(sweep: Sweep, cell: Cell) -> str | None:
