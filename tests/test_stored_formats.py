@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,6 +14,12 @@ import jaxbnn
 from jaxbnn.study.store import CellStore
 
 STORED = Path(__file__).parent / "stored"
+LINEAR = {"prior": "gaussian", "network": jaxbnn.Network(2, depth=0)}
+CHECKPOINTS = {
+    "hybrid": {"prior": jaxbnn.priors.Hybrid(width=4, depth=2, corners=16)},
+    "atoms": {"prior": "atoms", "sampler": jaxbnn.samplers.ReversibleJump(4, 14, 4, 1)},
+    **{name: LINEAR | {"sampler": name} for name in ("coin_sghmc", "nuts", "mclmc")},
+}
 
 
 @pytest.mark.parametrize(
@@ -55,3 +62,26 @@ def test_a_stored_sweep_cell_is_read_whole(tmp_path):
     store = CellStore(tmp_path)
     shutil.copy(stored, store.path(cell))
     assert asdict(store.load(cell)) == document["result"]
+
+
+def checkpointed_fit(name, folder):
+    x = np.column_stack([np.arange(16), np.arange(16) % 5])
+    options = {"chains": 1, "warmup": 20, "draws": 2, "checkpoint": folder}
+    return jaxbnn.fit(x, x[:, 0] % 3 + x[:, 1], **CHECKPOINTS[name], **options)
+
+
+@pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning", "error::RuntimeWarning")
+@pytest.mark.parametrize("name", CHECKPOINTS)
+def test_a_stored_checkpoint_gives_its_fit_without_a_step(name, tmp_path, monkeypatch):
+    folder = shutil.copytree(STORED / "checkpoint-1" / name, tmp_path / name)
+    monkeypatch.delattr("jaxbnn.engine.chains.Chains.advance")
+    expected = json.loads((STORED / "checkpoint-1.json").read_text())[name]
+    assert checkpointed_fit(name, folder).predict([[3, 1]]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_stored_failure_is_read(tmp_path):
+    identity = json.loads((STORED / "sweep-cell-1.json").read_text())["identity"]
+    cell = SimpleNamespace(**identity, identity=identity, truth=SimpleNamespace(name="blocks"))
+    store = CellStore(tmp_path)
+    shutil.copy(STORED / "sweep-failure-1.json", store.path(cell).with_suffix(".failed.json"))
+    assert store.load_failure(cell) == "out of memory"
