@@ -17,6 +17,12 @@ LARGEST_ENERGY_ERROR = 100  # Kinks give rare large errors, so sound chains read
 AMPLE_RHAT, AMPLE_ESS = 1.05, 100  # A run that may lengthen itself stops at these.
 DIAGNOSED_ROWS = 128
 LEAST_DRAWS = 8  # A chain is split in two, and each half needs an autocorrelation.
+CAVEATS = {
+    "approximate": "These draws come from a variational approximation, not from the posterior. "
+    "Their intervals may be too narrow, and R-hat and ESS do not apply.",
+    "point": "This is a point estimate, not a posterior. It says nothing of the uncertainty in f, "
+    "and intervals for y hold the noise alone.",
+}
 
 
 class SamplingWarning(UserWarning):
@@ -47,6 +53,9 @@ class Summary:
         Failed chains, numbered from 0 as they were started, whose draws were left out.
     warnings
         What calls for care, in plain words.
+    kind
+        "posterior" from a sampler, "approximate" from `svi`, or "point" from `least_squares` and
+        `map`. R-hat and ESS are NaN for the last two.
     """
 
     chains: int
@@ -59,23 +68,34 @@ class Summary:
     statistics: dict[str, float]
     dropped_chains: tuple[int, ...]
     warnings: tuple[str, ...]
+    kind: str = "posterior"
+
+    @property
+    def caveat(self) -> str | None:
+        """What the result is, if it is not a sample of the posterior."""
+        return CAVEATS.get(self.kind)
 
     def __str__(self) -> str:
         rows = {
-            "draws": f"{self.chains} chains of {self.draws}",
-            "R-hat of f": f"{self.rhat:.3f} (worst {self.worst_rhat:.3f})",
-            "ESS of f": f"{self.ess:.0f} (worst {self.worst_ess:.0f})",
+            "posterior": {
+                "draws": f"{self.chains} chains of {self.draws}",
+                "R-hat of f": f"{self.rhat:.3f} (worst {self.worst_rhat:.3f})",
+                "ESS of f": f"{self.ess:.0f} (worst {self.worst_ess:.0f})",
+            },
+            "approximate": {"draws": f"{self.chains} approximations, {self.draws} from each"},
+        }.get(self.kind, {}) | {
             "noise": f"{self.noise:.4g}",
             **{name.replace("_", " "): f"{value:.3g}" for name, value in self.statistics.items()},
         }
         width = max(map(len, rows)) + 2
-        lines = [f"{name:<{width}}{value}" for name, value in rows.items()]
+        lines = [self.caveat] if self.caveat else []
+        lines += [f"{name:<{width}}{value}" for name, value in rows.items()]
         return "\n".join(
             lines + ([f"Warning: {text}" for text in self.warnings] or ["No warnings."])
         )
 
 
-def triage(faults: Sequence[str | None]) -> tuple[list[int], list[str]]:
+def triage(faults: Sequence[str | None], kind: str = "posterior") -> tuple[list[int], list[str]]:
     """Choose the chains to keep, and say what happened to the others."""
     sound = [chain for chain, fault in enumerate(faults) if fault is None]
     kept = sound or [chain for chain, fault in enumerate(faults) if fault != health.DIVERGED]
@@ -87,7 +107,13 @@ def triage(faults: Sequence[str | None]) -> tuple[list[int], list[str]]:
         for chain, fault in enumerate(faults)
         if fault is not None
     ]
-    if not sound:
+    if not sound and kind == "approximate":
+        warnings = [text for text in warnings if health.DIVERGED in text]
+        warnings.append(
+            "Every approximation fits far worse than the network that it started from. Mean-field "
+            "inference underfits where the noise is small, so use sampler='auto'."
+        )
+    elif not sound:
         warnings.append(f"No chain is sound, so do not trust this posterior. {advice}")
     return kept, warnings
 
@@ -98,6 +124,7 @@ def summarise(
     statistics: dict[str, NDArray],
     dropped_chains: Sequence[int],
     warnings: Sequence[str],
+    kind: str = "posterior",
 ) -> Summary:
     """Summarise (chains, draws, inputs) values of f, adding warnings about mixing."""
     chains, draws, _ = values.shape
@@ -105,8 +132,12 @@ def summarise(
     if "N" in statistics:
         sizes, counts = np.unique(statistics["N"], return_counts=True)
         means |= {f"P(N={n})": float(c / counts.sum()) for n, c in zip(sizes, counts, strict=True)}
-    rhat, ess = _mixing(values)
+    # An optimiser's chains are not meant to agree, and its draws have no autocorrelation.
+    is_sampled = kind == "posterior"
+    rhat, ess = _mixing(values) if is_sampled else np.full((2, 1), math.nan)
     typical_rhat, typical_ess = float(np.median(rhat)), float(np.median(ess))
+    if is_sampled:
+        warnings = [*warnings, *_mixing_warnings(draws, typical_rhat, typical_ess, means)]
     return Summary(
         chains,
         draws,
@@ -117,7 +148,8 @@ def summarise(
         float(noise.mean()),
         means,
         tuple(dropped_chains),
-        (*warnings, *_mixing_warnings(draws, typical_rhat, typical_ess, means)),
+        tuple(warnings),
+        kind,
     )
 
 

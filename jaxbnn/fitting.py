@@ -1,9 +1,12 @@
 """The front door: from arrays or a table to a posterior."""
 
+import math
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -15,6 +18,7 @@ from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine import processes
 from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.loop import Engine, Run
+from jaxbnn.engine.program import Record
 from jaxbnn.environment import describe_environment
 from jaxbnn.identity import claim
 from jaxbnn.model import Data
@@ -22,7 +26,7 @@ from jaxbnn.posterior import Posterior
 from jaxbnn.priors import Prior
 from jaxbnn.samplers import Sampler
 from jaxbnn.scaling import Scaling, spread
-from jaxbnn.settings import Settings, resolve_settings
+from jaxbnn.settings import DRAWS, Settings, resolve_settings
 from jaxbnn.sparse_start import sparse_start
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
@@ -36,10 +40,11 @@ def fit(
     prior: str | Prior = "auto",
     sampler: str | Sampler = "auto",
     network: AnyNetwork | None = None,
+    paper_sizes: Sequence[float] | None = None,
     noise: float | None = None,
     standardize: bool = True,
     chains: int | None = None,
-    draws: int = 200,
+    draws: int = DRAWS,
     warmup: int | None = None,
     batch_size: int | None = None,
     seed: int = 0,
@@ -57,18 +62,22 @@ def fit(
         `DataWarning` says what was done about anything unusual.
     prior, sampler
         A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`. The prior "auto" is
-        `Hybrid()`, or `Atoms()` for one input with an even noise.
+        `Hybrid()`, or `Atoms()` for one input with an even noise. The samplers "least_squares"
+        and "map" give a point estimate, and "svi" an approximation.
     network
         A `Network` or a `CustomNetwork`. By default it follows from the prior and the data.
+    paper_sizes
+        The (s, p) of a Besov space. The network then has the paper's sizes (13), millions of
+        weights, and a prior's name stands for the paper's values.
     noise
         The noise's known standard deviation in y's units. None learns it.
     standardize
         Whether the network, its clipping and its prior act on standardised x and y.
     chains, draws
         Independently started chains, and draws kept from each. By default the chains fill the
-        devices: 4 on a CPU of up to four cores.
+        devices: 4 on a CPU of up to four cores. A point estimate is the best of `chains` restarts.
     warmup
-        Steps of the sampler, or the hybrid's sweeps, spent tuning before the first draw.
+        Steps, or the hybrid's sweeps, spent tuning or optimising before the first draw.
     batch_size
         Rows in each minibatch of a stochastic-gradient sampler.
     seed
@@ -99,6 +108,7 @@ def fit(
         prior=prior,
         sampler=sampler,
         network=network,
+        paper_sizes=paper_sizes,
         noise=noise,
         standardize=standardize,
         chains=chains,
@@ -118,10 +128,13 @@ def fit(
         else Scaling.identity(inputs.shape[1])
     )
     data = _training_data(scaling.inputs(inputs), scaling.targets(targets), scaling, settings)
+    if settings.sampler.clips and network is None:
+        settings = settings.clipped_beyond(float(np.abs(data.y).max()))
     with checkpoint.opened() if checkpoint else nullcontext():
         if checkpoint or jax.process_count() > 1:
             settings = claim(checkpoint, settings, training, seed, chains_are_given=bool(chains))
         engine = Engine(progress, _splits_rows(settings, asked), checkpoint)
+        starter = replace(settings, sampler=settings.sampler.starts_as)
         run = engine.run(
             settings.program(),
             data,
@@ -129,7 +142,7 @@ def fit(
             warmup=settings.warmup,
             draws=settings.draws,
             seed=seed,
-            origins=sparse_start(settings, data, seed, engine),
+            origins=sparse_start(starter, data, seed, engine),
         )
     posterior = _posterior(run, data, scaling, settings, seed, encoding, training)
     for text in posterior.summary().warnings:
@@ -157,6 +170,31 @@ def _training_data(x: NDArray, y: NDArray, scaling: Scaling, settings: Settings)
     return Data(*(np.asarray(part, dtype) for part in (x[order], y[order], noise_scale)))  # type: ignore[arg-type]
 
 
+def _best_restart(
+    records: Record, data: Data, scaling: Scaling, settings: Settings
+) -> tuple[int, dict[str, Any]]:
+    """The restart with the least objective, and its figures. All are judged at one noise."""
+    errors, noises, penalties = (
+        np.asarray(part[:, 0], float)
+        for part in (records.squared_error, records.noise, records.statistics["penalty"])
+    )
+    best = int(np.argmin(settings.rows * errors / (2 * np.median(noises) ** 2) + penalties))
+    x = np.asarray(data.x)[diagnostics.diagnosed_rows(settings.rows)]
+    values = settings.collect(records.parameters).evaluate(x).astype(float)
+    statistics = {
+        "restarts": len(errors),
+        "restart_spread": scaling.y_scale * np.sqrt(values.var(axis=0).mean()),
+        "training_error": scaling.y_scale * np.sqrt(errors[best]),
+    }
+    if settings.moving_weights < settings.network.size:
+        statistics["nonzeros"] = np.count_nonzero(records.parameters[best])
+    if clip := getattr(settings.network, "clip", None):
+        statistics["clipped_below"], statistics["clipped_above"] = scaling.restore(
+            np.array([-clip, clip])
+        )
+    return best, statistics
+
+
 def _posterior(
     run: Run,
     data: Data,
@@ -166,19 +204,24 @@ def _posterior(
     encoding: Encoding,
     training: TrainingRows,
 ) -> Posterior:
-    temperature = run.draws.statistics.get("temperature")
+    kind, temperature = settings.sampler.kind, run.draws.statistics.get("temperature")
     faults = [
         health.chain_fault(
             np.asarray(run.draws.squared_error[chain]),
             None if temperature is None else np.asarray(temperature[chain]),
-            float(run.start.squared_error[chain]),
+            # A restart never ends worse than it began, by its own objective.
+            math.inf if kind == "point" else float(run.start.squared_error[chain]),
             settings.rows,
             settings.moving_weights,
         )
         for chain in range(settings.chains)
     ]
-    kept, notes = diagnostics.triage(faults)
+    kept, notes = diagnostics.triage(faults, kind)
     start, records = jax.tree.map(lambda leaf: leaf[kept], run)
+    if kind == "point":
+        best, statistics = _best_restart(records, data, scaling, settings)
+        start, records = jax.tree.map(lambda leaf: leaf[[best]], (start, records))
+        records = records._replace(statistics=statistics)
     draws = settings.collect(records.parameters)
     noise = scaling.y_scale * records.noise.astype(np.float64)
     if settings.noise is not None:
@@ -192,6 +235,7 @@ def _posterior(
         records.statistics,
         [chain for chain in range(settings.chains) if chain not in kept],
         notes,
+        kind,
     )
     return Posterior(
         draws,

@@ -36,7 +36,8 @@ class Posterior:
     """Draws of f and of the noise, made by `jaxbnn.fit` or `jaxbnn.load`.
 
     Methods take and return values in the units of the training data. After a fit to a DataFrame
-    they match a DataFrame's columns by name, and an array's by position.
+    they match a DataFrame's columns by name, and an array's by position. A point estimate is
+    held as one draw of one chain, and `summary().kind` says so.
 
     Attributes
     ----------
@@ -102,6 +103,8 @@ class Posterior:
         """(low, high) of the central credible interval for f, or for a new observation y."""
         tail = (1 - checks.number_between("level", level, 0, 1)) / 2
         adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
+        if not adds_noise:
+            self._require_draws("an interval for f", "Ask for of='y', or fit")
         shares = tail, 1 - tail
 
         def bounds(_: slice, values: NDArray, noise: NDArray) -> ArrayLike:
@@ -143,6 +146,7 @@ class Posterior:
         """The draws for ArviZ: f and the noise at `rows` training rows, and what LOO needs."""
         from jaxbnn.interop.arviz import to_arviz
 
+        self._require_draws("ArviZ", "Fit")
         return to_arviz(self, rows)
 
     def summary(self) -> Summary:
@@ -167,12 +171,25 @@ class Posterior:
             "summary": asdict(self._summary),
             "settings": self.settings,
         }
+        if self._summary.kind == "posterior":
+            del details["summary"]["kind"]  # Earlier readers then refuse only the other kinds.
         storage.write(Path(path), FORMAT, FORMAT_VERSION, arrays, details)
 
     def __repr__(self) -> str:
         chains, draws = self.noise.shape
         prior, sampler = (self.settings[part]["name"] for part in ("prior", "sampler"))
-        return f"<Posterior: {prior} prior, {sampler}, {chains} chains of {draws} draws>"
+        held = {
+            "point": "a point estimate",
+            "approximate": f"{chains} approximations of {draws} draws",
+        }.get(self._summary.kind, f"{chains} chains of {draws} draws")
+        return f"<Posterior: {prior} prior, {sampler}, {held}>"
+
+    def _require_draws(self, purpose: str, remedy: str) -> None:
+        if self._summary.kind == "point":
+            raise ValueError(
+                f"{self.settings['sampler']['name']} gives a point estimate, which has no draws "
+                f"for {purpose}. {remedy} with sampler='auto'."
+            )
 
     def _inputs(self, x: ArrayLike) -> NDArray:
         codes, notes = self.encoding.read(x)

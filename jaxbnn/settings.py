@@ -1,9 +1,13 @@
 """Turn a fit's options into checked settings, with every default filled in."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
-from jaxbnn import auto, checks, priors, samplers
+import numpy as np
+
+from jaxbnn import auto, checks, priors, samplers, theory
 from jaxbnn.atoms.draws import AtomDraws
 from jaxbnn.atoms.model import AtomModel
 from jaxbnn.custom_network import (
@@ -20,8 +24,11 @@ from jaxbnn.hybrid.dense import Dense
 from jaxbnn.hybrid.draws import HybridDraws
 from jaxbnn.hybrid.model import HybridModel
 from jaxbnn.model import Model
+from jaxbnn.network import Network
 from jaxbnn.priors import practical
 from jaxbnn.priors.base import WIDEST_SPARSE_SPIKE, ContinuousPrior, WeightPrior
+
+DRAWS = 200
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,15 @@ class Settings:
             assert isinstance(self.prior, WeightPrior) and self.network is not None
             model = Model(self.network, self.prior, self.rows, learns_noise=self.noise is None)
         return self.sampler.program(model, self.batch_size)
+
+    def clipped_beyond(self, largest: float) -> Self:
+        """With f clipped at the largest target's size, which raises no residual.
+
+        It is rounded up to one digit, so that similar data share their compiled code.
+        """
+        unit = 10.0 ** math.floor(math.log10(largest or 1))
+        clip = float(f"{unit * max(1, math.ceil(largest / unit)):g}")
+        return replace(self, network=replace(self.network, clip=clip))
 
     @property
     def moving_weights(self) -> int:
@@ -85,17 +101,22 @@ def resolve_settings(
     prior: str | priors.Prior = "auto",
     sampler: str | samplers.Sampler = "auto",
     network: AnyNetwork | None = None,
+    paper_sizes: Sequence[float] | None = None,
     noise: float | None = None,
     standardize: bool = True,
     chains: int | None = None,
-    draws: int = 200,
+    draws: int = DRAWS,
     warmup: int | None = None,
     batch_size: int | None = None,
     noise_varies: bool = False,
 ) -> Settings:
     _check_network(network, inputs)
     chosen = _chosen_sampler(sampler)
-    if isinstance(network, CustomNetwork):
+    if chosen and chosen.default_prior and auto.is_auto(prior):
+        prior = chosen.default_prior
+    if paper_sizes is not None:
+        prior, network = _from_paper(rows, inputs, paper_sizes, prior, network)
+    elif isinstance(network, CustomNetwork):
         prior = _prior_for_custom_network(prior)
     elif auto.is_auto(prior):
         needs_hybrid = batch_size is not None or (noise_varies and noise is None)
@@ -113,6 +134,7 @@ def resolve_settings(
     sampler = sampler.complete(rows, inputs, prior, network)
     if batch_size is not None:
         batch_size = checks.whole_number("batch_size", batch_size, 1)
+    draws = checks.whole_number("draws", draws, 1)
     return Settings(
         rows,
         inputs,
@@ -122,10 +144,38 @@ def resolve_settings(
         None if noise is None else checks.number_between("noise", noise),
         bool(standardize),
         default_chains(rows) if chains is None else checks.whole_number("chains", chains, 1),
-        checks.whole_number("draws", draws, 1),
+        1 if sampler.kind == "point" else draws,
         warmup,
         sampler.batch_size(rows, batch_size),
     )
+
+
+def _from_paper(
+    rows: int, inputs: int, smoothness: Any, prior: str | priors.Prior, network: AnyNetwork | None
+) -> tuple[priors.Prior, Network]:
+    """The network (13), and the paper's values for a prior that is given by name."""
+    if network is not None:
+        raise ValueError("paper_sizes chooses the network. Leave one of the two out.")
+    try:
+        s, p = map(float, np.ravel(smoothness))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"paper_sizes must be the pair (s, p) of a Besov space, such as (1, 1), "
+            f"got {smoothness!r}."
+        ) from None
+    sizes = theory.sizes(rows, s, p, inputs)
+    if not isinstance(prior, priors.Prior):
+        # Of the shrinkage priors, only the relaxed one meets its theorem.
+        kind = checks.look_up("prior", prior, priors.BY_NAME | {"auto": priors.Relaxed})
+        if not hasattr(kind, "from_paper"):
+            names = [name for name, own in priors.BY_NAME.items() if hasattr(own, "from_paper")]
+            raise ValueError(
+                f"The paper gives the {kind.name} prior no values for the sizes (13). "
+                f"With paper_sizes choose from: auto, {', '.join(names)}."
+            )
+        prior = kind.from_paper(sizes)
+    assert isinstance(prior, priors.Prior)
+    return prior, Network(inputs, sizes.L, sizes.W)
 
 
 def _prior_for_custom_network(prior: str | priors.Prior) -> ContinuousPrior:

@@ -1,11 +1,14 @@
 """Bad input is refused in plain words, and odd but valid input is fitted."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from small_fit import NOISE, ROWS, TRUTH, X, Y, faults, fit, healthy, rms
 
 import jaxbnn
+from jaxbnn.fitting import describe_fit
 from jaxbnn.priors import Relaxed
 
 
@@ -36,11 +39,39 @@ from jaxbnn.priors import Relaxed
         ({"batch_size": True}, "batch_size must be"),
         ({"seed": 2**32}, "seed must be"),
         ({"sampler": "nuts", "batch_size": 8}, "nuts reads all 96 rows"),
+        ({"sampler": "least_squares", "prior": "gaussian"}, "cannot sample the gaussian prior"),
+        ({"sampler": "map", "prior": "spike_slab"}, "Choose from: .*least_squares"),
+        ({"sampler": "map", "prior": "horseshoe"}, "map sampler cannot sample the horseshoe"),
+        ({"sampler": "svi", "prior": "horseshoe"}, "svi sampler cannot sample the horseshoe"),
+        ({"sampler": "svi", "prior": Relaxed(spike_scale=1e-4)}, "never find so narrow a spike"),
+        ({"paper_sizes": (1, 1)}, "Leave one of the two out"),
+        ({"paper_sizes": "11", "network": None}, r"the pair \(s, p\)"),
+        ({"paper_sizes": 1, "network": None}, r"the pair \(s, p\)"),
+        ({"paper_sizes": (1, 1), "network": None}, "the theorems need s > d"),
+        ({"paper_sizes": (2, 2), "network": None, "prior": "atoms"}, "choose from: auto, gaussian"),
+        (
+            {"paper_sizes": (2, 2), "network": None, "sampler": "map", "chains": 10**4},
+            "needs about",
+        ),
     ],
 )
 def test_mistakes_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         fit(**arguments)
+
+
+def test_the_papers_sizes_are_plain_options():
+    def described(**options):
+        return describe_fit(100, 1, **json.loads(json.dumps(options)))
+
+    table_2 = described(paper_sizes=(1, 1))
+    assert table_2["network"] == {"inputs": 1, "depth": 41, "width": 250, "clip": None}
+    assert (table_2["prior"]["name"], table_2["prior"]["bound"]) == ("relaxed", 10 * 5**3)
+    table_1 = described(paper_sizes=(np.log(2) / np.log(3), "inf"), sampler="least_squares")
+    assert (table_1["network"]["depth"], table_1["network"]["width"]) == (39, 400)
+    assert table_1["prior"]["nonzeros"] == 38 * 50**2 * 8 + 8
+    own = describe_fit(100, 1, paper_sizes=(1, 1), prior=Relaxed())
+    assert (own["network"], own["prior"]["bound"]) == (table_2["network"], Relaxed().bound)
 
 
 def test_pandas_input_in_any_row_order():

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     group = parser.add_argument_group("the model")
     group.add_argument("--prior", metavar="NAME", help="such as atoms or mixture (default: auto)")
-    group.add_argument("--sampler", metavar="NAME", help="such as sghmc or nuts (default: auto)")
+    group.add_argument("--sampler", metavar="NAME", help="such as nuts, svi or map (default: auto)")
     group.add_argument(
         "--noise", type=float, metavar="SD", help="the noise's standard deviation, if known"
     )

@@ -48,7 +48,7 @@ def calibration_figure(found: Assessment) -> str:
         left.plot(levels, levels, color="0.2", linewidth=0.8)
         left.plot(levels, [found.coverage(level) for level in levels], color=BLUE)
         left.set(title="Coverage", xlabel="interval's level", ylabel="rows inside it")
-        right.hist(found.rank, 10, (0, 1), color=BLUE, alpha=0.7, rwidth=0.94)
+        right.hist(found.rank, 10, range=(0, 1), color=BLUE, alpha=0.7, rwidth=0.94)
         right.axhline(rows / 10, color="0.2", linewidth=0.8)
         right.set(title="Ranks", xlabel="predicted chance of a lower value", ylabel="rows")
         for axis in (left.xaxis, left.yaxis, right.xaxis):

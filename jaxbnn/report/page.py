@@ -22,10 +22,10 @@ def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
     """The figures judge the `test` rows if given, and otherwise training rows, each left out."""
     x, y = posterior.training_data()
     target = posterior.encoding.target
-    assessments = {
-        "Training rows": assess(posterior, x, y, leave_out=False),
-        "Training rows, each left out": assess(posterior, x, y, leave_out=True),
-    }
+    is_sampled = posterior.summary().kind == "posterior"
+    assessments = {"Training rows": assess(posterior, x, y, leave_out=False)}
+    if is_sampled:  # Only draws of the posterior itself can be reweighted to leave a row out.
+        assessments["Training rows, each left out"] = assess(posterior, x, y, leave_out=True)
     if test is not None:
         assessments["Test rows"] = assess(posterior, test[x.columns], test[target], leave_out=False)
     *_, judged = assessments.values()
@@ -48,11 +48,12 @@ def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
         assessments=assessments,
         judged=judged,
         has_test=test is not None,
+        is_sampled=is_sampled,
         fit_figure=figures.fit_figure(judged, target),
         calibration_figure=figures.calibration_figure(judged),
         inclusion_figure=figures.inclusion_figure(ranked[:MOST_BARS]),
         effect_figure=figures.effect_figure(curves, target),
-        trace_figure=figures.trace_figure(_traces(posterior, x, y)),
+        trace_figure=is_sampled and figures.trace_figure(_traces(posterior, x, y)),
         used=len(used),
         bars=MOST_BARS,
         effects=len({curve.column.name for curve in curves}),

@@ -1,11 +1,13 @@
 """What `fit` asks of a sampler."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 from jaxbnn.custom_network import AnyNetwork
 from jaxbnn.engine.program import Program
 from jaxbnn.priors.base import Prior, WeightPrior
+
+Kind = Literal["posterior", "approximate", "point"]
 
 
 class Sampler(ABC):
@@ -13,8 +15,16 @@ class Sampler(ABC):
 
     name: ClassVar[str]
     default_warmup: ClassVar[int]
-    prior_family: ClassVar[type] = WeightPrior
-    moves_masks: ClassVar[bool] = False  # Whether it can cross a narrow spike.
+    kind: ClassVar[Kind] = "posterior"  # What it returns. For a point, chains are restarts.
+    prior_family: ClassVar[type | tuple[type, ...]] = WeightPrior
+    default_prior: ClassVar[str | None] = None  # The name that the prior "auto" then stands for.
+    moves_masks: ClassVar[bool] = False  # Whether it can choose the weights outside a narrow spike.
+    clips: ClassVar[bool] = False  # Whether a network that is chosen for it has a `clip`.
+
+    @property
+    def starts_as(self) -> "Sampler":
+        """The sampler whose way to find starting points it takes."""
+        return self
 
     def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
         """The sampler with whatever was left open chosen for this model and shape of data."""
