@@ -132,6 +132,7 @@ def inside_a_plate():
     [
         (lambda: distribution(priors.SpikeSlab(3, 1.0)), "not a NumPyro distribution"),
         (lambda: distribution("atoms"), "Choose from: gaussian, mixture, relaxed"),
+        (lambda: distribution("horseshoe"), "Pass it to sample_network"),
         (lambda: Mixture(1.5), "invalid slab_probability"),
         (lambda: Mixture(spike_scale=0), "spike_scale must be above 0"),
         (lambda: Mixture(spike_scale=0.1, log_spike_scale=-2), "not both"),

@@ -16,11 +16,12 @@ import numpyro
 from jax import Array
 from jax.scipy import special
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution, Normal, Uniform, constraints
+from numpyro.distributions import Distribution, HalfCauchy, Normal, Uniform, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from jaxbnn import checks, priors
 from jaxbnn.custom_network import AnyNetwork, check_is_network
+from jaxbnn.priors.horseshoe_density import local_scale
 from jaxbnn.priors.shrinkage import FARTHEST, Shrinkage
 
 __all__ = ["Gaussian", "Mixture", "Relaxed", "distribution", "sample_network"]
@@ -152,6 +153,11 @@ class Relaxed(_Shrinkage):
 
 def distribution(prior: str | priors.Prior) -> Distribution:
     """One weight's distribution under a continuous prior: an object, or a name for its defaults."""
+    if _horseshoe(prior):
+        raise ValueError(
+            "The horseshoe's weights share a global scale, so it is not a NumPyro distribution of "
+            "one weight. Pass it to sample_network, which samples the scales too."
+        )
     if not isinstance(prior, priors.Prior):
         continuous = {kind.name: kind for kind in (priors.Gaussian, priors.Mixture, priors.Relaxed)}
         prior = checks.look_up("continuous prior", prior, continuous)()
@@ -173,15 +179,36 @@ def sample_network(
 ) -> Callable[[ArrayLike], Array]:
     """Inside a NumPyro model, sample `theta` at the site `name` and return the function x -> f.
 
-    `prior` is what `distribution` takes, or any NumPyro distribution of one weight or of all T.
-    Nothing is standardised.
+    `prior` is what `distribution` takes, the horseshoe, or any NumPyro distribution of one weight
+    or of all T. Nothing is standardised.
     """
     check_is_network(network)
+    if horseshoe := _horseshoe(prior):
+        return partial(network.apply, _sample_horseshoe(name, network, horseshoe))
     weights = prior if isinstance(prior, Distribution) else distribution(prior)
     if weights.shape() not in ((), (network.size,)):
         raise ValueError(
             f"prior must describe one weight or all {network.size}, got shape {weights.shape()}."
         )
+    return partial(network.apply, _sample_weights(name, network, weights))
+
+
+def _horseshoe(prior: object) -> priors.Horseshoe | None:
+    if isinstance(prior, str) and prior.strip().lower() == priors.Horseshoe.name:
+        return priors.Horseshoe()
+    return prior if isinstance(prior, priors.Horseshoe) else None
+
+
+def _sample_horseshoe(name: str, network: AnyNetwork, prior: priors.Horseshoe) -> Array:
+    """As a product of independent sites, which spares NUTS a funnel at every small weight."""
+    normal = _sample_weights(f"{name}_normal", network, Normal())
+    shares = _sample_weights(f"{name}_local", network, Uniform())
+    global_scale = numpyro.sample(f"{name}_global_scale", HalfCauchy(prior.global_scale))
+    theta = normal * local_scale(shares, global_scale, prior.slab_scale)
+    return jnp.asarray(numpyro.deterministic(name, theta))
+
+
+def _sample_weights(name: str, network: AnyNetwork, weights: Distribution) -> Array:
     if not weights.event_shape:
         weights = weights.expand((network.size,)).to_event(1)
     theta = numpyro.sample(name, weights)
@@ -190,7 +217,7 @@ def sample_network(
             f"The site {name!r} has shape {jnp.shape(theta)}, not ({network.size},). "
             "Call sample_network outside any plate, and the function that it returns anywhere."
         )
-    return partial(network.apply, theta)
+    return jnp.asarray(theta)
 
 
 def _log_spike_scale(scale: ArrayLike | None, log_scale: ArrayLike | None) -> ArrayLike:

@@ -44,7 +44,9 @@ class Components(NamedTuple):
     """The spike and the slab. Given which it lies in, a weight is normal, uniform or zero."""
 
     spike_scale: float
-    slab_scale: Any  # A standard deviation, or the bound if uniform. It may be traced.
+    slab_scale: (
+        Any  # A standard deviation, or the bound if uniform. It may be traced, or one a weight.
+    )
     is_uniform: bool = False
     log_odds: float | Array | None = None  # Of the slab. None if its count is fixed.
     exists: Array | bool = True  # Weights outside the network's present size stay zero.
@@ -114,6 +116,10 @@ class WeightPrior(Prior):
             self.has_spike and parts.spike_scale**2 < WIDEST_SPARSE_SPIKE**2 * parts.slab_variance
         )
 
+    def has_few_paths(self, network: AnyNetwork) -> bool:
+        """Whether few units are connected, so that tuning need not expect idle ones to wake."""
+        return self.is_sparse
+
     def idle_digits(self, network: AnyNetwork) -> float:
         """Decimal digits in the square of an idle unit's value, if its path has large weights."""
         if isinstance(network, CustomNetwork):
@@ -132,7 +138,7 @@ class WeightPrior(Prior):
 
 
 class ContinuousPrior(WeightPrior):
-    """Independent weights that have a density."""
+    """Weights that have a density."""
 
     @abstractmethod
     def slab_log_odds(self, theta: Array) -> Array:

@@ -11,6 +11,8 @@ from jax import Array
 from jaxbnn.engine.program import Program, Record
 from jaxbnn.model import Data, Model
 from jaxbnn.priors.base import ContinuousPrior
+from jaxbnn.priors.horseshoe import Horseshoe
+from jaxbnn.samplers import noncentred
 from jaxbnn.samplers.adam_program import AdamProgram
 from jaxbnn.tuning.warm_start import Adam, with_noise
 
@@ -28,6 +30,8 @@ class FullBatchProgram(Program):
     model: Model
 
     def log_density(self, unbounded: Array, data: Data) -> Array:
+        if isinstance(self.model.prior, Horseshoe):
+            return noncentred.log_density(self.model, unbounded, data)
         _, log_jacobian = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
         return self.model.log_density(self._position(unbounded), data) + log_jacobian
 
@@ -41,6 +45,8 @@ class FullBatchProgram(Program):
         inner = 0.99 * bound  # The bound itself lies at infinity.
         theta = jnp.clip(model.theta(position), -inner, inner)
         unbounded = model.join(_unbound(theta, bound), model.log_noise(position))
+        if isinstance(model.prior, Horseshoe):
+            unbounded = noncentred.from_position(model, position)
         return unbounded, Record(theta, model.noise(position, data), expected_error, {})
 
     def _record(self, before: Chain, after: Chain, statistics: dict, data: Data) -> Record:
@@ -50,10 +56,15 @@ class FullBatchProgram(Program):
         if isinstance(prior, ContinuousPrior) and prior.has_spike:
             was_slab, is_slab = (prior.slab_log_odds(model.theta(end)) > 0 for end in (old, new))
             statistics["mask_turnover"] = jnp.mean(was_slab != is_slab)
+        if isinstance(prior, Horseshoe):
+            log_global_scale = noncentred.log_global_scale(after.state.position)
+            statistics |= prior.statistics(model.theta(new), log_global_scale)
         error = model.mean_squared_error(new, data)
         return Record(model.theta(new), model.noise(new, data), error, statistics)
 
     def _position(self, unbounded: Array) -> Array:
+        if isinstance(self.model.prior, Horseshoe):
+            return noncentred.to_position(self.model, unbounded)
         theta, _ = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
         return self.model.join(theta, self.model.log_noise(unbounded))
 

@@ -14,7 +14,7 @@ from jaxbnn.engine.program import Program, Record, Stage
 from jaxbnn.kernels import langevin, mask, rescale
 from jaxbnn.kernels.minibatch import stratified_rows
 from jaxbnn.model import Data, Model
-from jaxbnn.priors.base import ContinuousPrior
+from jaxbnn.priors.base import Components, ContinuousPrior
 from jaxbnn.samplers import mask_round
 from jaxbnn.samplers.adam_program import AdamProgram
 from jaxbnn.tuning import preconditioner, step_size
@@ -58,6 +58,7 @@ class Chain(NamedTuple):
     moves: Array
     rates: mask_round.Rates  # Of the latest round.
     places: Array | None  # See `kernels.rescale`.
+    log_global_scale: Array | None = None  # The horseshoe's.
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ class LangevinProgram(Program):
             is_sound &= chain.vitals.temperature / moves < hottest
         current = chain.state.position, chain.in_slab
         position, in_slab = mask.select(is_sound, current, chain.last_sound)
+        state = langevin.State(position, jax.random.normal(momentum_key, position.shape))
+        chain = chain._replace(state=state, in_slab=in_slab, last_sound=(position, in_slab))
         caution = jnp.where(is_sound, jnp.minimum(1, 1.2 * old.caution), 0.5 * old.caution)
 
         rate = jnp.maximum(1 / (old.windows + 1), 0.3)
@@ -147,7 +150,8 @@ class LangevinProgram(Program):
         precision = (curvature.diagonal + curvature.reserve) / noise**2
         if self.is_steep:
             precision = self._outgrown(precision, measured, noise, in_slab)
-        scale = preconditioner.position_scale(model, precision, in_slab)
+        prior = self._components(jax.random.fold_in(rng_key, 4), chain)
+        scale = preconditioner.position_scale(model, precision, prior.variance(in_slab))
         batch = self._minibatches(batch_key, data, ()) or data
         largest = step_size.largest_curvature(power_key, model, position, scale, batch)
         largest = jnp.maximum(largest, 0.8 * old.largest_curvature)
@@ -158,9 +162,7 @@ class LangevinProgram(Program):
         tuning = Tuning(
             old.windows + 1, curvature, noise, precision, largest, gradient_noise, caution, step
         )
-        state = langevin.State(position, jax.random.normal(momentum_key, position.shape))
         vitals = jax.tree.map(jnp.zeros_like, chain.vitals)
-        chain = chain._replace(state=state, in_slab=in_slab, last_sound=(position, in_slab))
         chain = chain._replace(error=self._monitored_error(position, data))
         places = mask_round.draw_places(places_key, model)
         return chain._replace(tuning=tuning, vitals=vitals, places=places), None
@@ -171,28 +173,37 @@ class LangevinProgram(Program):
         blocks = math.ceil(self.thin / STEPS_BETWEEN_INDICATORS)
         block = partial(self._block, data=data, gradients=math.ceil(self.thin / blocks))
         old, statistics = chain, {"step_size": chain.tuning.step_size}
-        if self.is_steep:
+        if self._has_rounds:
             rng_key, round_key = jax.random.split(rng_key)
             is_due = chain.moves % mask_round.period(self._passes) == 0
             chain = jax.lax.cond(is_due, self._round, lambda *_: chain, round_key, chain, data)
         chain, _ = jax.lax.scan(block, chain, jax.random.split(rng_key, blocks))
 
         chain, statistics["undone_rounds"] = self._unless_burst(old, chain, data)
-        (position, momentum), error, before = chain.state, chain.error, old.in_slab
+        (position, momentum), error = chain.state, chain.error
         # Weights in a narrow spike never feel the data, and would hide the others' heat.
         moving = chain.in_slab | (not model.prior.is_sparse)
         excess = jnp.sum(model.theta(momentum) ** 2 - 1, where=moving)
         temperature = 1 + excess / jnp.maximum(moving.sum(), self._moving_weights)
         if self.kernel.HAS_MOMENTUM:
             statistics["temperature"] = temperature
-        if model.prior.has_spike:
-            statistics["slab_share"] = jnp.mean(chain.in_slab)
-            statistics["mask_turnover"] = jnp.mean(chain.in_slab != before)
-        if self.is_steep:
-            statistics |= mask_round.statistics(model, before, chain.in_slab, chain.rates)
+        statistics |= self._statistics(old.in_slab, chain)
         vitals = jax.tree.map(jnp.add, chain.vitals, Vitals(jnp.ones(()), error, temperature))
         record = Record(model.theta(position), model.noise(position, data), error, statistics)
         return chain._replace(vitals=vitals, moves=chain.moves + 1), record
+
+    def _statistics(self, before: Array, chain: Chain) -> dict[str, Array]:
+        statistics = {}
+        if self.model.prior.has_spike:
+            statistics["slab_share"] = jnp.mean(chain.in_slab)
+            statistics["mask_turnover"] = jnp.mean(chain.in_slab != before)
+        if self.is_steep:
+            statistics |= mask_round.statistics(self.model, before, chain.in_slab, chain.rates)
+        return statistics
+
+    def _components(self, rng_key: Array, chain: Chain) -> Components:
+        """The prior that the gradient steps see, given the chain's indicators."""
+        return self.model.prior.components(chain.in_slab)
 
     def _unless_burst(self, old: Chain, new: Chain, data: Data) -> tuple[Chain, Array]:
         """Undo a move that met more curvature than the step can bear, and shorten the step."""
@@ -209,7 +220,7 @@ class LangevinProgram(Program):
         return mask.select(is_burst, undone, new), is_burst
 
     def _round(self, rng_key: Array, chain: Chain, data: Data) -> Chain:
-        """Make the Metropolis moves, then slow any weight that they left far stiffer."""
+        """Make the Metropolis moves."""
         model, tuning, position = self.model, chain.tuning, chain.state.position
         state, places = mask.State(model.theta(position), chain.in_slab), chain.places
         precision = tuning.precision
@@ -218,18 +229,21 @@ class LangevinProgram(Program):
             bound = model.prior.components(chain.in_slab).bound
             state, places, factors = rescale.step(scale_key, model.layered, bound, state, places)
             precision /= factors**2
-        (theta, in_slab), rates = mask_round.step(
+        state, rates = mask_round.step(
             rng_key, model, state, data, model.noise(position, data), self._passes
         )
-        position = position.at[: model.network.size].set(theta)
+        return self._moved(chain._replace(rates=rates, places=places), state, precision, data)
+
+    def _moved(self, chain: Chain, state: mask.State, precision: Array, data: Data) -> Chain:
+        """Take up a round's weights, and slow any that it left far stiffer."""
+        model, tuning, in_slab = self.model, chain.tuning, state.in_slab
+        position = chain.state.position.at[: model.network.size].set(state.theta)
         measured = preconditioner.measure_curvature(model, position, data, self.batch_size)
         precision = self._outgrown(precision, measured, tuning.noise, in_slab)
         return chain._replace(
             state=chain.state._replace(position=position),
             in_slab=in_slab,
             tuning=tuning._replace(precision=precision),
-            rates=rates,
-            places=places,
         )
 
     def _outgrown(
@@ -237,8 +251,13 @@ class LangevinProgram(Program):
     ) -> Array:
         """Raise the precisions that are far too low. Never lowering any makes this die out."""
         needed = (measured.diagonal + measured.reserve) / noise**2
-        scale = self.model.theta(preconditioner.position_scale(self.model, precision, in_slab))
+        variance = self.model.prior.components(in_slab).variance(in_slab)
+        scale = self.model.theta(preconditioner.position_scale(self.model, precision, variance))
         return jnp.where(needed * scale**2 > CURVATURE_MARGIN, needed, precision)
+
+    @property
+    def _has_rounds(self) -> bool:
+        return self.is_steep
 
     @property
     def _moving_weights(self) -> int:
@@ -267,7 +286,7 @@ class LangevinProgram(Program):
             log_odds = model.prior.slab_log_odds(model.theta(chain.state.position))
             uniform = jax.random.uniform(indicator_key, chain.state.position.shape)
             in_slab = model.theta(uniform) < jax.nn.sigmoid(log_odds)
-        prior = model.prior.components(in_slab)
+        prior = self._components(indicator_key, chain._replace(in_slab=in_slab))
         bound = prior.bound
         if prior.is_uniform:
             bound = model.join(jnp.full(model.network.size, bound), jnp.inf)
@@ -276,7 +295,7 @@ class LangevinProgram(Program):
             partial(model.log_prior_grad, precision=prior.precision(in_slab)),
             bound,
         )
-        scale = preconditioner.position_scale(model, tuning.precision, in_slab)
+        scale = preconditioner.position_scale(model, tuning.precision, prior.variance(in_slab))
         if model.learns_noise:
             # Curvature grows as the noise falls, so past the margin the weights slow down too.
             fall = model.noise(chain.state.position, data) / tuning.noise

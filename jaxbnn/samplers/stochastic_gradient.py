@@ -10,7 +10,9 @@ from jaxbnn.engine.program import Program
 from jaxbnn.kernels import coin_sghmc, sghmc, sgld
 from jaxbnn.model import Model
 from jaxbnn.priors.base import Prior, WeightPrior
+from jaxbnn.priors.horseshoe import Horseshoe
 from jaxbnn.samplers.base import Sampler
+from jaxbnn.samplers.horseshoe_program import HorseshoeProgram
 from jaxbnn.samplers.langevin_program import LangevinProgram
 from jaxbnn.tuning.embedding import most_ramps
 
@@ -87,7 +89,8 @@ class StochasticGradient(Sampler):
         return rows if rows <= 384 else 256 if rows <= 4096 else 512
 
     def program(self, model: Model, batch_size: int) -> Program:
-        return LangevinProgram(
+        kind = HorseshoeProgram if isinstance(model.prior, Horseshoe) else LangevinProgram
+        return kind(
             self.kernel,
             replace(model, alignment=ALIGNMENT),
             batch_size,

@@ -30,7 +30,7 @@ class Curvature(NamedTuple):
 def measure_curvature(model: Model, position: Array, data: Data, batch_size: int) -> Curvature:
     """Measure all three with one pass backwards through the network."""
     network, theta = model.network, model.theta(position)
-    if not model.prior.is_sparse:
+    if not model.prior.has_few_paths(network):
         data = data.take(slice(None, None, math.ceil(model.rows / MEASURED_ROWS)))
     if isinstance(network, CustomNetwork):
         diagonal, variance = _row_by_row_means(network, theta, data)
@@ -40,15 +40,14 @@ def measure_curvature(model: Model, position: Array, data: Data, batch_size: int
         diagonal, variance, squares = jax.tree.map(lambda total: total / len(data.y), sums)
         reserve = _one_open_row(network, theta, squares)
     diagonal *= model.rows
-    if not model.prior.is_sparse:
+    if not model.prior.has_few_paths(network):
         reserve += POOLING * _pooled(network, diagonal)
     variance *= model.rows * _sampling_variance(model.rows, batch_size)
     return Curvature(diagonal, reserve, variance / model.noise(position, data) ** 2)
 
 
-def position_scale(model: Model, precision: Array, in_slab: Array) -> Array:
-    """Each coordinate's conditional posterior standard deviation; 0 for an exact zero."""
-    variance = model.prior.components(in_slab).variance(in_slab)
+def position_scale(model: Model, precision: Array, variance: Array) -> Array:
+    """Each coordinate's conditional posterior standard deviation, given its prior `variance`."""
     return model.join(jax.lax.rsqrt(precision + 1 / variance), (2 * model.rows + 2) ** -0.5)
 
 

@@ -49,5 +49,5 @@ def _waking_units(model: Model) -> int:
     if isinstance(network, CustomNetwork):
         # A hidden unit lies along one side of two weight matrices.
         return sum(sum(shape) for shape in network.shapes if len(shape) > 1) // 2
-    # Under a narrow spike few units are connected, and hardly any wake.
-    return network.width if model.prior.is_sparse else network.depth * network.width
+    # Under a sparse prior few units are connected, and hardly any wake.
+    return network.width if model.prior.has_few_paths(network) else network.depth * network.width
