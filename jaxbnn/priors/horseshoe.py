@@ -95,4 +95,6 @@ class Horseshoe(ContinuousPrior):
     def statistics(self, theta: Array, log_global_scale: Array) -> dict[str, Array]:
         """What a draw has learned about sparsity."""
         is_large = jnp.abs(theta) > LARGE * self.slab_scale
-        return {"global_scale": jnp.exp(log_global_scale), "large_share": jnp.mean(is_large)}
+        # Far above the slab's scale the data cannot tell values of τ apart, so it has no mean.
+        capped = jnp.minimum(jnp.exp(log_global_scale), self.slab_scale)
+        return {"global_scale": capped, "large_share": jnp.mean(is_large)}
