@@ -19,7 +19,7 @@ DIAGNOSED_ROWS = 128
 LEAST_DRAWS = 8  # A chain is split in two, and each half needs an autocorrelation.
 CAVEATS = {
     "approximate": "These draws come from a variational approximation, not from the posterior. "
-    "Their intervals may be too narrow, and R-hat and ESS do not apply.",
+    "Their intervals may be too narrow or too wide, and R-hat and ESS do not apply.",
     "point": "This is a point estimate, not a posterior. It says nothing of the uncertainty in f, "
     "and intervals for y hold the noise alone.",
 }
@@ -82,7 +82,7 @@ class Summary:
                 "R-hat of f": f"{self.rhat:.3f} (worst {self.worst_rhat:.3f})",
                 "ESS of f": f"{self.ess:.0f} (worst {self.worst_ess:.0f})",
             },
-            "approximate": {"draws": f"{self.chains} approximations, {self.draws} from each"},
+            "approximate": {"draws": f"{self.draws} from each of {self.chains} fit(s)"},
         }.get(self.kind, {}) | {
             "noise": f"{self.noise:.4g}",
             **{name.replace("_", " "): f"{value:.3g}" for name, value in self.statistics.items()},

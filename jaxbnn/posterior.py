@@ -180,7 +180,7 @@ class Posterior:
         prior, sampler = (self.settings[part]["name"] for part in ("prior", "sampler"))
         held = {
             "point": "a point estimate",
-            "approximate": f"{chains} approximations of {draws} draws",
+            "approximate": f"{chains * draws} approximate draws",
         }.get(self._summary.kind, f"{chains} chains of {draws} draws")
         return f"<Posterior: {prior} prior, {sampler}, {held}>"
 

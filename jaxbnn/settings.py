@@ -184,7 +184,7 @@ def _prior_for_custom_network(prior: str | priors.Prior) -> ContinuousPrior:
     if not isinstance(prior, ContinuousPrior):
         raise ValueError(
             f"The {prior.name} prior needs the layers of a jaxbnn.Network. "
-            "With a CustomNetwork choose from: auto, gaussian, mixture, relaxed."
+            "With a CustomNetwork choose from: auto, gaussian, mixture, relaxed, horseshoe."
         )
     if prior.is_sparse:
         narrowest = WIDEST_SPARSE_SPIKE * prior.components().slab_variance ** 0.5

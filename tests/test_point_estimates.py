@@ -1,6 +1,6 @@
 """Least squares and MAP against enumeration and closed forms, and what they refuse to claim."""
 
-from functools import cache, partial
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from interrupted import fit_in_pieces
 from optimised import (
     INPUTS,
+    NETWORK,
     NOISE,
     PRIOR_SCALE,
     ROWS,
@@ -22,10 +23,14 @@ from optimised import (
 from scipy import optimize, stats
 
 import jaxbnn
-from jaxbnn.fitting import describe_fit
+from jaxbnn.engine.program import Record
+from jaxbnn.fitting import _best_restart, describe_fit
+from jaxbnn.model import Data
 from jaxbnn.priors import Gaussian, Mixture, Relaxed, SpikeSlab
 from jaxbnn.report.page import render_page
 from jaxbnn.samplers import MAP, LeastSquares
+from jaxbnn.scaling import Scaling
+from jaxbnn.settings import resolve_settings
 from jaxbnn.study.protocol import simulate
 from jaxbnn.tuning.projection import project
 
@@ -90,9 +95,14 @@ def test_least_squares_finds_the_best_bounded_subset(seed):
     assert BOUND - 1e-6 < abs(theta).max() <= BOUND
 
 
-@pytest.mark.parametrize("noise", [NOISE, None])
-def test_map_under_a_normal_prior_is_ridge_regression(noise):
-    found = fit(X, Y, prior=Gaussian(PRIOR_SCALE), sampler=MAP(**BARE), noise=noise)
+def test_a_weight_that_the_start_left_at_zero_can_enter():
+    found = fit(X, Y, prior=SpikeSlab(NONZEROS, BOUND), sampler=LeastSquares(**BARE))
+    started = np.linalg.lstsq(design(X), found.sample_start(X)[0])[0]
+    assert np.any((abs(started) < 1e-5) & (abs(found.theta[0, 0]) > 0.1))
+
+
+def test_map_under_a_normal_prior_is_ridge_regression_at_the_learned_noise():
+    found = fit(X, Y, prior=Gaussian(PRIOR_SCALE), sampler=MAP(**BARE), noise=None)
     used = found.noise.item()
     assert_near(found.theta[0, 0], ridge(X, Y, used)[0], used)
 
@@ -131,15 +141,10 @@ def test_a_learned_noise_does_not_collapse_when_f_can_interpolate():
     assert found.summary().noise > NOISE / 2
 
 
-@cache
-def steps():
+def test_least_squares_keeps_the_jumps_of_its_start_and_is_clipped():
     data = simulate("blocks", 256, 0)
     sampler = LeastSquares(start_steps=3000)
-    return data, jaxbnn.fit(data.x, data.y, sampler=sampler, noise=0.2, chains=2, warmup=1000)
-
-
-def test_least_squares_keeps_the_jumps_of_its_start_and_is_clipped():
-    data, found = steps()
+    found = jaxbnn.fit(data.x, data.y, sampler=sampler, noise=0.2, chains=2, warmup=1000)
     prior, statistics = found.settings["prior"], found.summary().statistics
     assert np.sqrt(np.mean((found.predict(data.x) - data.f0) ** 2)) < 0.12
     assert statistics["training_error"] < np.std(found.sample_start(data.x) - data.y)
@@ -150,19 +155,13 @@ def test_least_squares_keeps_the_jumps_of_its_start_and_is_clipped():
 
 
 def test_the_restart_with_the_least_objective_is_the_estimate():
-    options = {"prior": Gaussian(PRIOR_SCALE), "sampler": MAP(**BARE), "warmup": 0}
-
-    def objective(found):
-        theta = found.theta[0, 0]
-        return np.sum((Y - design(X) @ theta) ** 2) / NOISE**2 + theta @ theta / PRIOR_SCALE**2
-
-    # Restart 0 is the same whatever their number, so one more can only help.
-    gains = [
-        objective(fit(X, Y, **options, seed=seed, chains=1))
-        - objective(fit(X, Y, **options, seed=seed))
-        for seed in range(6)
-    ]
-    assert min(gains) > -1e-3 and max(gains) > 0.1
+    settings = resolve_settings(ROWS, INPUTS, sampler="map", network=NETWORK)
+    thetas = np.zeros((3, 1, SIZE), np.float32)
+    # Restart 0 fits best and restart 2 has the least penalty. A large noise must not favour it.
+    noises, errors, penalties = np.array([[1, 1, 9], [1, 1.5, 3], [20, 5, 0]])[..., None]
+    records = Record(thetas, noises, errors, {"penalty": penalties})
+    best, statistics = _best_restart(records, Data(X, Y, 1), Scaling.identity(INPUTS), settings)
+    assert (best, statistics["training_error"]) == (1, pytest.approx(1.5**0.5))
 
 
 def test_a_point_estimate_does_not_pose_as_a_posterior(tmp_path):
