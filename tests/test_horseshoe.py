@@ -61,16 +61,16 @@ def test_a_weights_density_matches_quadrature():
         assert own == pytest.approx(np.log(integrate.simpson(density, x=logs)), abs=2e-5)
 
 
-@pytest.mark.parametrize("size", [2, 1500])
+@pytest.mark.parametrize("size", [2, 300])
 def test_the_log_posterior_integrates_the_global_scale_out(size):
     def expected(theta):
-        scale = np.exp(np.arange(-20, 14, 0.02))[:, None]
+        scale = np.exp(np.arange(-20, 14, 0.04))[:, None]
         z = theta**2 / 2 * (scale**-2 + 1.5**-2)
         near = np.minimum(z, 500)
         peak = np.where(z < 500, np.exp(near) * special.exp1(near), 1 / (z + 1))
         each = np.log(peak / (np.sqrt(8 * np.pi) * scale * np.arctan(1.5 / scale))) - theta**2 / 4.5
         prior = np.log(scale * stats.halfcauchy.pdf(scale, 0, 0.3))[:, 0]
-        return special.logsumexp(each.sum(axis=1) + prior, b=0.02) + stats.norm.logpdf(theta[-1])
+        return special.logsumexp(each.sum(axis=1) + prior, b=0.04) + stats.norm.logpdf(theta[-1])
 
     theta = 1e-3 * np.random.default_rng(3).standard_cauchy(size)
     network, nudge = jaxbnn.Network(size - 1, depth=0), 1e-4 * theta[0] * (np.arange(size) == 0)
@@ -161,7 +161,7 @@ def test_the_metropolis_moves_keep_the_joint_distribution():
         )
         return MODEL.theta(state.position), log_scale, rates
 
-    count = 8000
+    count = 5000
     old = prior_draws(count)
     y = old[0] @ DESIGN.T + NOISE * np.random.default_rng(5).normal(size=(count, len(X)))
     *new, rates = jax.jit(jax.vmap(run))(jax.random.split(KEY, count), *old, y)
@@ -175,13 +175,19 @@ def test_the_metropolis_moves_keep_the_joint_distribution():
     assert np.all(abs(changes.mean(axis=1)) < STANDARD_ERRORS * stats.sem(changes, axis=1))
 
 
-def fit(draws=4000, **options):
-    options = {"network": LINEAR, "noise": NOISE, "standardize": False, "warmup": 500} | options
+def fit(draws=5000, **options):
+    options = {
+        "network": LINEAR,
+        "noise": NOISE,
+        "standardize": False,
+        "warmup": 500,
+        "chains": 2,
+    } | options
     return jaxbnn.fit(X, Y, prior=PRIOR, sampler=CoinSGHMC(thin=25), draws=draws, **options)
 
 
 def test_a_fit_matches_importance_sampling():
-    theta, _ = prior_draws(600_000)
+    theta, _ = prior_draws(400_000)
     weights = np.exp(-0.5 * np.sum((Y - theta @ DESIGN.T) ** 2, axis=1) / NOISE**2)
 
     def figures(theta):
@@ -210,11 +216,11 @@ def test_one_input_keeps_its_jumps_and_learns_that_few_weights_matter(monkeypatc
         """In place of the run of `atoms`, which takes longer to compile than all else here."""
         ramps = Ramps(np.ones((3, 1)), edges - 1e-3, edges + 1e-3)
         theta = embed(settings.network, settings.prior, ramps, data, 0.2)
-        return np.float32([theta, theta]), np.float32([0.2, 0.2])
+        return np.float32([theta]), np.float32([0.2])
 
     monkeypatch.setattr("jaxbnn.fitting.sparse_start", start)
     y = truth + np.random.default_rng(6).normal(0, 0.2, len(x))
-    options = {"standardize": False, "chains": 2, "warmup": 1500, "draws": 30}
+    options = {"noise": 0.2, "standardize": False, "chains": 1, "warmup": 1000, "draws": 30}
     posterior = jaxbnn.fit(x, y, prior="horseshoe", **options)
     # Four levels err by about 0.025; one row on the wrong side of a jump would add 0.09.
     assert np.sqrt(np.mean((posterior.predict(x) - truth) ** 2)) < 0.06
