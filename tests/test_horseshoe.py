@@ -208,6 +208,7 @@ def test_a_fit_resumes_and_is_saved(tmp_path):
     assert_same(jaxbnn.load(tmp_path / "file"), short())
 
 
+@pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
 def test_one_input_keeps_its_jumps_and_learns_that_few_weights_matter(monkeypatch):
     x, edges = np.linspace(-1.7, 1.7, 256), np.array([-0.8, 0.0, 1.0])
     truth = (x[:, None] > edges) @ [2, -3, 1.5]
