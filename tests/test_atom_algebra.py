@@ -154,11 +154,15 @@ def test_gains_are_differences_of_the_marginal_likelihood(correlation):
         covariance = columns @ correlations @ columns.T + 0.4**2 * np.eye(9)
         return stats.multivariate_normal(cov=covariance).logpdf(y)
 
-    bordered = np.column_stack([present, y])
-    prior = marginal.Normal(log_scales, is_correlated, correlation)
-    gains = jax.jit(marginal.log_gains)(
-        bordered.T @ bordered, new.T @ bordered, (new**2).sum(axis=0), prior, tried, 0.4
+    # The root still holds the feature that is leaving slot 1.
+    before = np.column_stack([present + np.outer(y**2, np.arange(4) == 1), y])
+    root = marginal.covariance_root(
+        before.T @ before, marginal.Normal(log_scales, np.arange(4) < 3, correlation), 0.4
     )
+    prior = marginal.Normal(log_scales, is_correlated, correlation)
+    products = y @ present, new.T @ np.column_stack([present, y]), (new**2).sum(axis=0)
+    vacancy = marginal.Vacancy.of(root, 1)
+    gains, _ = jax.jit(marginal.log_gains)(vacancy, *products, prior, tried, 0.4)
     for (own, scale), log_scale in zip(np.ndindex(tried.shape), tried.flat, strict=True):
         after = log_density(
             np.c_[present, new[:, own]], np.r_[log_scales, log_scale], np.r_[is_correlated, True]
@@ -166,6 +170,24 @@ def test_gains_are_differences_of_the_marginal_likelihood(correlation):
         assert gains[own, scale] == pytest.approx(
             after - log_density(present, *prior[:2]), abs=1e-9
         )
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-3])
+def test_a_root_stays_that_of_the_covariance_through_many_replacements(noise):
+    rng, x = np.random.default_rng(6), np.linspace(0, 1, 200)
+    columns, ridges = np.zeros((200, 8)), np.ones(8)
+    root = jnp.eye(8)
+    for step in range(200):
+        slot, ridge = rng.integers(8), rng.lognormal(0, 2)
+        # Nearly equal ramps, and now and then none.
+        new = np.clip((x - 0.5 + 1e-3 * rng.normal()) / 0.3, 0, 1) * (step % 5 > 0) / noise
+        columns[:, slot] = 0
+        vacancy = marginal.Vacancy.of(root, slot)
+        root = vacancy.filled(vacancy.whiten((new @ columns)[None])[0], new @ new, ridge)
+        columns[:, slot], ridges[slot] = new, ridge
+    whitened = np.vstack([columns, np.diag(ridges**0.5)]) @ root.T
+    # Rounding grows with the condition number, as it does in a fresh factorisation.
+    np.testing.assert_allclose(whitened.T @ whitened, np.eye(8), atol=1e-10 / noise**2)
 
 
 def test_padding_changes_nothing():

@@ -6,7 +6,7 @@ it can err by a unit of log-likelihood, or fail outright. Callers therefore work
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -54,18 +54,58 @@ def log_marginal(gram: Array, prior: Normal, noise: Array, rows: ArrayLike) -> A
     return jnp.where(jnp.isnan(value), -jnp.inf, value - 0.5 * rows * math.log(math.tau))
 
 
-def log_gains(
-    gram: Array, crossed: Array, norms: Array, prior: Normal, log_scales: Array, noise: Array
-) -> Array:
-    """What one more correlated weight would add to `log_marginal`; -inf if singular.
+def covariance_root(gram: Array, prior: Normal, noise: Array) -> Array:
+    """R such that RᵀR is the weights' posterior covariance, given the common pull.
 
-    Each row of `crossed` has a feature's products with the columns of `gram`, and the same row of
-    `log_scales` has the scales to try it at.
+    Replacing one feature changes R by a matrix of rank one, which spares a step its factorisation.
+    The covariance itself would do so too, but would square the rounding errors.
+    """
+    factor = _cholesky(_with_ridge(gram[:-1, :-1] * (1 / noise**2), jnp.exp(prior.log_ridge)))
+    return jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(factor)), lower=True)
+
+
+class Vacancy(NamedTuple):
+    """A covariance root whose `slot` is left out, by projecting `direction` out of its range."""
+
+    root: Array
+    slot: Array
+    direction: Array
+
+    @classmethod
+    def of(cls, root: Array, slot: Array) -> Self:
+        column = root[:, slot]
+        return cls(root, slot, column * jax.lax.rsqrt(column @ column))
+
+    def whiten(self, sides: Array) -> Array:
+        whitened = sides @ self.root.T
+        return whitened - jnp.outer(whitened @ self.direction, self.direction)
+
+    def filled(self, whitened: Array, norm: Array, ridge: Array) -> Array:
+        """The root with a feature in the slot. Its products and `norm` are over the noise²."""
+        spread = jax.lax.rsqrt(jnp.maximum(norm - whitened @ whitened, 0) + ridge)
+        row = spread * (jnp.arange(len(self.root)) == self.slot)
+        row -= (spread * whitened + self.direction) @ self.root
+        return self.root + jnp.outer(self.direction, row)
+
+
+def log_gains(
+    vacancy: Vacancy,
+    with_y: Array,
+    crossed: Array,
+    norms: Array,
+    prior: Normal,
+    log_scales: Array,
+    noise: Array,
+) -> tuple[Array, Array]:
+    """What a correlated weight in the vacancy would add to `log_marginal`; -inf if singular.
+
+    `with_y` has the present features' products with y. Each row of `crossed` has a new feature's
+    products with them and with y, and the same row of `log_scales` has the scales to try it at.
+    Also returns those rows whitened, for `Vacancy.filled`.
     """
     precision = 1 / noise**2
-    matrix = _with_ridge(gram[:-1, :-1] * precision, jnp.exp(prior.log_ridge))
-    sides = jnp.vstack([-prior.pull, gram[-1, :-1] * precision, crossed[:, :-1] * precision])
-    solved = jax.scipy.linalg.solve_triangular(_cholesky(matrix), sides.T, lower=True).T
+    sides = jnp.vstack([-prior.pull, with_y * precision, crossed[:, :-1] * precision])
+    solved = vacancy.whiten(sides)
     # With the present weights integrated out, three remain: the common pull, y and the new one.
     with_pull, with_y = jnp.sum(solved * solved[:2, None], axis=-1)
     common, common_y = prior.spread - with_pull[0], -with_y[0]
@@ -78,7 +118,7 @@ def log_gains(
     own_y = (crossed[:, -1] * precision - with_y[2:])[:, None] - own_common * common_y / common
     own -= own_common**2 / common
     after = common_y**2 / common + own_y**2 / own - jnp.log(common * own / ridge)
-    return jnp.where(jnp.isnan(after - before), -jnp.inf, 0.5 * (after - before))
+    return jnp.where(jnp.isnan(after - before), -jnp.inf, 0.5 * (after - before)), solved[2:]
 
 
 def sample_weights(normals: Array, gram: Array, prior: Normal, noise: Array) -> Array:

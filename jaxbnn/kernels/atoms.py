@@ -49,18 +49,26 @@ def run(
         gram += sign * (overlaps * shares) @ overlaps.T
         return state._replace(products=Products(gram, overlaps))
 
-    state, info = jax.lax.scan(
-        lambda state, dice: _step(model, dice, state, data, noise, shares),
-        add_background(state, -1),
+    state = add_background(state, -1)
+    prior = model.weight_prior(state.position, data)
+    (state, _), info = jax.lax.scan(
+        lambda carry, dice: _step(model, dice, *carry, data, noise, shares),
+        (state, marginal.covariance_root(state.products.gram, prior, noise)),
         dice,
     )
     return add_background(state, 1), info
 
 
 def _step(
-    model: AtomModel, dice: Dice, state: State, data: AtomData, noise: Array, shares: Array
-) -> tuple[State, Info]:
-    """Score many candidates for one slot by one product and one factorisation, and choose."""
+    model: AtomModel,
+    dice: Dice,
+    state: State,
+    root: Array,
+    data: AtomData,
+    noise: Array,
+    shares: Array,
+) -> tuple[tuple[State, Array], Info]:
+    """Score many candidates for one slot by two matrix products, and choose."""
     position, (gram, overlaps) = state.position, state.products
     offered = atom_candidates.propose(model.prior, position, dice, data.rows)
     slot, footprints = offered.slot, _footprints(jnp.clip(offered.marks, 0, 1), data)
@@ -68,14 +76,10 @@ def _step(
     crossed, their_overlaps = _products(footprints, state.footprints, offered.rest, data)
     crossed = is_kept * (crossed - (their_overlaps * shares) @ overlaps.T)
     norms = jax.vmap(data.design.norm)(footprints) - jnp.sum(their_overlaps**2 * shares, axis=1)
-    gains = marginal.log_gains(
-        gram * jnp.outer(is_kept, is_kept),
-        crossed,
-        norms,
-        model.weight_prior(position._replace(active=offered.rest), data),
-        model.prior.log_scales(offered.scales),
-        noise,
-    )
+    vacancy, log_scales = marginal.Vacancy.of(root, slot), model.prior.log_scales(offered.scales)
+    prior = model.weight_prior(position._replace(active=offered.rest), data)
+    with_y = (is_kept * gram[-1])[:-1]
+    gains, whitened = marginal.log_gains(vacancy, with_y, crossed, norms, prior, log_scales, noise)
 
     logits = jnp.append(offered.log_weights + gains, offered.log_empty)
     option = choose(jnp.exp(logits - logits.max()), dice.choice)
@@ -87,6 +91,10 @@ def _step(
         jnp.where(is_slot[:, None], line, jnp.where(is_slot, line[:, None], gram)),
         jnp.where(is_slot[:, None], is_filled * their_overlaps[chosen], overlaps),
     )
+    own = marginal.Normal(log_scales[chosen, scale], is_filled, prior.correlation)
+    root = vacancy.filled(
+        is_filled * whitened[chosen], is_filled * norms[chosen] / noise**2, jnp.exp(own.log_ridge)
+    )
     is_scale = np.arange(position.marks.shape[1]) == SCALE
     marks = jnp.where(is_scale, offered.scales[chosen, scale], offered.marks[chosen])
     moved = position._replace(
@@ -97,7 +105,8 @@ def _step(
         state.footprints, footprints[chosen], slot.astype(jnp.uint32), 0
     )
     has_changed = (chosen > 0) | (is_filled != position.active[slot])
-    return State(moved, stored, products), Info(offered.wanders, has_changed, position.active.all())
+    info = Info(offered.wanders, has_changed, position.active.all())
+    return (State(moved, stored, products), root), info
 
 
 def _footprints(marks: Array, data: AtomData) -> Array:
