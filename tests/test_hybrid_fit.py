@@ -222,6 +222,23 @@ def test_bad_options_are_named(call, message):
         call()
 
 
+@pytest.mark.parametrize(("rows", "pilot_rows"), [(65536, None), (65537, 16384)])
+def test_only_very_long_tables_have_a_pilot(rows, pilot_rows):
+    assert describe_fit(rows, 2)["sampler"].get("pilot_rows") == pilot_rows
+
+
+def test_a_pilot_hands_its_fit_to_the_whole_table(tmp_path):
+    x, y, truth, _ = table(0, 2000)
+    options = {"prior": Hybrid(width=8, depth=2, corners=16), "warmup": 20, "draws": 10}
+    sampler = Alternating(pilot_rows=512, passes=1, most_rounds=1)
+    piloted = partial(fit, x[:, [0, 7, 18]], y, sampler=sampler, **options)
+    posterior = piloted()
+    # A random start errs by 1.9, and the corners alone must hold the jump.
+    assert np.median(abs(posterior.sample_start(x[:, [0, 7, 18]]) - truth)) < 0.15
+    assert np.median(abs(posterior.predict(x[:, [0, 7, 18]]) - truth)) < 0.05
+    assert_same(fit_in_pieces(piloted, tmp_path)[0], posterior)
+
+
 def test_a_resumed_fit_is_the_uninterrupted_one(tmp_path):
     resumed, launches = fit_in_pieces(partial(fit, *table(0)[:2]), tmp_path)
     assert launches > 4

@@ -45,7 +45,8 @@ class Engine(NamedTuple):
     ) -> Run:
         """`origins` are the chains' starting points, unless the program looks for its own."""
         if program.search is not None:
-            origins = self.search(program.search, data, chains, 0, seed).parameters[:, 0]
+            found = self.search(program.search, data, chains, 0, seed).parameters
+            origins = jax.tree.map(lambda leaf: leaf[:, 0], found)
         return self._run("chains", program, data, chains, warmup, draws, seed, origins)
 
     def _run(

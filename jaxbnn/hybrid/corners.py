@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn.atoms import ramps
+from jaxbnn.blocks import map_long
+from jaxbnn.network import matmul
 
 FACES = 3
 
@@ -69,3 +71,8 @@ def values(placed: Placed, x: Array) -> Array:
 
     shared = sum(shortfall(slice(face, face + 1)) for face in range(FACES - 1))
     return jax.nn.relu(1 - shared - shortfall(slice(FACES - 1, None)))
+
+
+def total(placed: Placed, weights: Array, x: Array) -> Array:
+    """The weighted sum of (slots, FACES) corners at (columns, rows) inputs."""
+    return map_long(lambda block: matmul(weights, values(placed, block)[:, 0]), x)

@@ -15,6 +15,7 @@ from jaxbnn.kernels.corners import BLOCK
 from jaxbnn.priors.base import Prior
 from jaxbnn.priors.hybrid import Hybrid
 from jaxbnn.samplers.base import Sampler
+from jaxbnn.samplers.hybrid_pilot import HybridPilot
 from jaxbnn.samplers.hybrid_program import HybridProgram
 
 LARGE_TABLE = 16384  # Rows.
@@ -32,6 +33,9 @@ class Alternating(Sampler):
     visits
         The most slots for corners that a pass visits, rounded up to a multiple of 8. By default all
         up to 65,536 rows, and ever fewer above.
+    pilot_rows
+        The chains first warm up on this many rows. By default they do so on 16,384, if the table
+        has more than 65,536.
     most_rounds
         Rounds of `draws` sweeps are added until the chains have mixed, up to this many. By
         default 2, or 1 on large tables, where a round takes minutes.
@@ -45,13 +49,14 @@ class Alternating(Sampler):
     most_rounds: int | None = None
     step_scale: float = 1.0
     visits: int | None = None
+    pilot_rows: int | None = None
 
     name = "alternating"
     default_warmup = 120
     prior_family = Hybrid
 
     def __post_init__(self) -> None:
-        for name in "gradients", "passes", "flips", "visits", "most_rounds":
+        for name in "gradients", "passes", "flips", "visits", "pilot_rows", "most_rounds":
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, whole_number(name, value, 1))
         object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
@@ -59,13 +64,15 @@ class Alternating(Sampler):
     def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
         assert isinstance(prior, Hybrid) and prior.corners
         visits = self.visits or prior.corners * min(1, LONG / rows)
+        pilot_rows = self.pilot_rows or (LARGE_TABLE if rows > LONG else rows)
         return replace(
             self,
-            gradients=self.gradients or 50 * int(np.clip(round(rows / 4000), 1, 12)),
+            gradients=self.gradients or _gradients(rows),
             # Below this range compiling takes most of a fit's time, and above it the passes would.
             passes=self.passes or (2 if 2048 < rows <= LARGE_TABLE else 1),
             flips=self.flips or (1 if inputs <= 16 else 4),
             visits=BLOCK * math.ceil(visits / BLOCK),
+            pilot_rows=pilot_rows if pilot_rows < rows else None,
             most_rounds=self.most_rounds or (2 if rows <= LARGE_TABLE else 1),
         )
 
@@ -79,4 +86,14 @@ class Alternating(Sampler):
     def program(self, model: HybridModel, batch_size: int) -> Program:
         assert self.gradients and self.passes and self.flips and self.visits and self.most_rounds
         work = self.gradients, self.passes, self.flips, self.visits
-        return HybridProgram(model, batch_size, *work, self.step_scale, self.most_rounds)
+        pilot = None
+        if rows := self.pilot_rows:
+            brief = _gradients(rows), 1, self.flips, model.slots
+            pilot = HybridPilot(model, min(batch_size, rows), *brief, self.step_scale, 1, rows=rows)
+        return HybridProgram(model, batch_size, *work, self.step_scale, self.most_rounds, pilot)
+
+
+def _gradients(rows: int) -> int:
+    """A long table's passes cost more, so more gradients are worth taking between them."""
+    most = 12 * np.clip(math.sqrt(rows / LONG), 1, 5)
+    return 50 * round(np.clip(rows / 4000, 1, most))

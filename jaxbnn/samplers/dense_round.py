@@ -63,13 +63,18 @@ def step(
     dynamics: Dynamics,
     data: HybridData,
     learning_rate: Array,
+    worth: Array | float = 1.0,
 ) -> tuple[Array, Dynamics, Info]:
-    """Return the new `theta`. `learning_rate` is the weight of this round in the averages."""
+    """Return the new `theta`. `learning_rate` is the weight of this round in the averages.
+
+    The likelihood is raised to the power `worth`, which only warm-up lowers.
+    """
     dense, rows = model.dense, len(data.y)
     noise = model.noise(position.log_noise, data).astype(jnp.float32)
     stratum, batch_size = rows // dice.rows.shape[1], dice.rows.shape[1]
     drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + dice.rows % stratum
     x, *observed = data.x, data.y - position.corner_values, data.is_real
+    observed[1] *= worth
     if rows > drawn.size:  # Lay out only the rows that were drawn.
         x, *observed = (part[..., drawn.ravel()] for part in (x, *observed))
         drawn = jnp.arange(drawn.size, dtype=jnp.uint32).reshape(drawn.shape)
@@ -104,7 +109,7 @@ def step(
     # A known noise may not match the residuals, which are what makes minibatch gradients vary.
     squares = jnp.sum(position.residuals(data) ** 2)
     misfit = 1.0 if model.learns_noise else squares / (data.rows * noise**2)
-    gradient_noise = jnp.asarray((stratum - 1) * misfit, jnp.float32)
+    gradient_noise = jnp.asarray((stratum - 1) * misfit * worth, jnp.float32)
     bounded = jnp.maximum(largest, LEAST_CURVATURE_A_UNIT * dense.width)
     step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.caution
     step_size *= (STIFFNESS / sghmc.STIFFNESS) ** 0.5

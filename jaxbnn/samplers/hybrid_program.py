@@ -1,7 +1,7 @@
 """One chain of the hybrid sampler: each part in turn, on what the other leaves of y."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxbnn import blocks, diagnostics
+from jaxbnn.atoms import ramps
 from jaxbnn.engine.program import QUICK_COMPILE, Program, Record, Stage
 from jaxbnn.hybrid import corners as geometry
 from jaxbnn.hybrid.corners import FACES, Corners, Faces
@@ -20,9 +21,13 @@ from jaxbnn.kernels.mask import select
 from jaxbnn.model import Data
 from jaxbnn.samplers import dense_round
 
+if TYPE_CHECKING:
+    from jaxbnn.samplers.hybrid_pilot import HybridPilot
+
 # Shares of warm-up. Until the dense part has found the signal its scales would collapse and its
 # gates would close, and a varying noise would excuse it from the hard rows for good.
 SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
+ALL_ROWS_FROM = 0.8  # After a pilot, the rows gain their full weight gradually.
 FIRST_OUTPUT_SCALES = 0.1, 0.01
 LEAST_REACH = 1 / 8
 CHEAP_ROWS = 1024  # Up to here every slot is worth a visit.
@@ -58,6 +63,13 @@ class HybridProgram(Program):
     visits: int
     step_scale: float
     most_rounds: int = field(compare=False)  # It does not change what is compiled.
+    pilot: "HybridPilot | None" = None
+
+    corners_from: ClassVar[float] = 0.0  # A share of warm-up.
+
+    @property
+    def search(self) -> Program | None:
+        return self.pilot
 
     @property
     def needs_float64(self) -> bool:
@@ -83,23 +95,41 @@ class HybridProgram(Program):
         return diagnostics.has_mixed(records.diagnosed)
 
     def start(self, rng_key: Array, data: HybridData, origin: Any = None) -> tuple[Chain, Record]:
+        dense, zero = self.model.dense, jnp.zeros(())
+        normals = jax.random.normal(rng_key, (dense.size,), jnp.float32)
+        position = self._adopted(origin, data) if self.pilot else self._blank(normals, data)
+        dynamics = dense_round.Dynamics.first(dense, normals)
+        dynamics = dynamics._replace(caution=dynamics.caution * self.step_scale)
+        record = Record(self._parameters(position, data), zero + 1, zero + jnp.inf, {})
+        reach = self.reach(position.corners, data) if self.pilot else zero + 1
+        return Chain(position, dynamics, reach, zero, zero), record
+
+    def _adopted(self, found: Position, data: HybridData) -> Position:
+        """What the pilot handed over, on all rows."""
+        own = found.corners
+        faces = own.faces._replace(width=ramps.mark_from_width(own.faces.width, data.rows))
+        placed = geometry.place(faces._replace(side=faces.side * own.is_present), data.quantiles)
+        values, tilts = self.model.dense.on_table(found.theta, data.x, found.gates.ports)
+        return found._replace(
+            corners=own._replace(faces=faces),
+            dense_values=values.astype(float),
+            tilts=tilts.astype(float),
+            corner_values=own.constant + geometry.total(placed, own.weights, data.x),
+        )
+
+    def _blank(self, normals: Array, data: HybridData) -> Position:
         """A small random dense part and no corners, with all of y taken for noise."""
         model, dense, ports = self.model, self.model.dense, data.first_ports
         log_scales = jnp.full(dense.ports, -0.5 * jnp.log(jnp.sum(ports >= 0)))
         opened = Gates(ports, log_scales, jnp.ones(dense.ports))
         log_output_scales = jnp.log(jnp.array(FIRST_OUTPUT_SCALES))
-        normals = jax.random.normal(rng_key, (dense.size,), jnp.float32)
         *hidden, last = dense.unflatten(normals * model.weight_scales(opened, log_output_scales, 1))
         theta = dense.flatten([*hidden, 0.1 * last * np.outer([True, False], ~dense.is_constant)])
         marks, zero, zeros = jnp.zeros((model.slots, FACES)), jnp.zeros(()), jnp.zeros_like(data.y)
         faces = Faces(marks.astype(int), marks, marks, marks.astype(int))
         empty = Corners(faces, faces.side[:, 0], marks[:, 0], zero)
         values = dense.on_table(theta, data.x, ports)[0].astype(float)
-        position = Position(theta, opened, log_output_scales, empty, zero, values, zeros, zeros)
-        dynamics = dense_round.Dynamics.first(dense, normals)
-        dynamics = dynamics._replace(caution=dynamics.caution * self.step_scale)
-        record = Record(self._parameters(position, data), zero + 1, zero + jnp.inf, {})
-        return Chain(position, dynamics, zero + 1, zero, zero), record
+        return Position(theta, opened, log_output_scales, empty, zero, values, zeros, zeros)
 
     def sweep(self, rng_key: Array, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
         model, position = self.model, chain.position
@@ -115,6 +145,10 @@ class HybridProgram(Program):
         for_dense = dense_round.Dice(for_rows, for_coins)
         for_indicators, for_scales, for_rates, for_gates, for_corners = map(uniform, words)
         progress = (chain.sweeps + 1) / chain.warmup
+        worth: Array | float = 1.0
+        if self.pilot:  # It has been through the early phases, with fewer rows.
+            worth = (self.pilot.rows / data.rows) ** jnp.maximum(1 - progress / ALL_ROWS_FROM, 0)
+            progress = jnp.maximum(progress, FLIPS_FROM)
 
         relative = hyperparameters.draw_indicators(for_indicators, model, position)
         scaled = hyperparameters.draw_scales(for_scales, model, position, relative, data)
@@ -129,9 +163,10 @@ class HybridProgram(Program):
         position = position._replace(gates=rated)
 
         position, dynamics, statistics = self._move_dense(
-            for_dense, for_gates, chain._replace(position=position), relative, progress, data
+            for_dense, for_gates, chain._replace(position=position), relative, progress, worth, data
         )
-        position, changed = self._move_corners(for_corners, position, tastes, chain.reach, data)
+        reach = chain.reach * (progress >= self.corners_from)
+        position, changed = self._move_corners(for_corners, position, tastes, reach, worth, data)
         is_settling = (progress >= FLIPS_FROM) & (progress <= 1)
         reach = jnp.where(is_settling, self.reach(position.corners, data), chain.reach)
 
@@ -166,6 +201,7 @@ class HybridProgram(Program):
         chain: Chain,
         relative: Array,
         progress: Array,
+        worth: Array | float,
         data: HybridData,
     ) -> tuple[Position, dense_round.Dynamics, dict[str, Array]]:
         """Run the dynamics and flip gates. Undo both if the dynamics lost the fit."""
@@ -183,6 +219,7 @@ class HybridProgram(Program):
             chain.dynamics,
             data,
             learning_rate=jnp.where(chain.sweeps == 0, 1, jnp.maximum(0.5 / (1 + since / 8), 0.02)),
+            worth=worth,
         )
         phase = gates.Phase(progress >= TRIAL_FROM, progress >= FLIPS_FROM)
         period = int(np.clip(len(data.y) // blocks.LONG, 1, RAREST_FLIPS))
@@ -209,9 +246,15 @@ class HybridProgram(Program):
         return select(is_sound, new, old), dynamics, statistics
 
     def _move_corners(
-        self, uniforms: Array, position: Position, tastes: Tastes, reach: Array, data: HybridData
+        self,
+        uniforms: Array,
+        position: Position,
+        tastes: Tastes,
+        reach: Array,
+        worth: Array | float,
+        data: HybridData,
     ) -> tuple[Position, Array]:
-        noises = self.model.noise(position.log_noise, data) * jnp.exp(position.tilts)
+        noises = self.model.noise(position.log_noise, data) * jnp.exp(position.tilts) / worth**0.5
         sharpness, shares = data.is_real / noises, position.gates.shares(data)
         given = sharpness, shares, tastes, reach, data
 
