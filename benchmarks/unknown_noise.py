@@ -35,7 +35,7 @@ def measure(prior: str, function: str, n: int, seed: int) -> Values:
         posterior = jaxbnn.fit(data.x, data.y, prior=prior, seed=seed, progress=False)
         seconds = time.perf_counter() - started
     summary = posterior.summary()
-    return score(posterior, data) | {
+    return score(posterior, data)[0] | {
         "rhat": float(summary.rhat),
         "seconds": seconds,
         "warnings": list(summary.warnings),

@@ -15,7 +15,8 @@ from jaxbnn.study import figures
 from jaxbnn.study.cells import Cell, Method, Outcome, Result
 from jaxbnn.study.report import render_report
 from jaxbnn.study.tables import METRICS, list_series, results_csv, slopes_csv
-from jaxbnn.study.truth import load_truth, midpoints, standardize
+from jaxbnn.study.truth import load_truth, standardize
+from jaxbnn.theory.besov import cell_centres
 
 AWKWARD_NAME = '=<script>$\\bad{$, "&":波'
 METHOD = Method("mixture", "sghmc")
@@ -25,7 +26,7 @@ def make_outcome(truths, sizes=(100, 400), seeds=2):
     finished = []
     for truth, n, seed in product(truths, sizes, range(seeds)):
         settings = {"prior": {"name": "mixture"}, "network": {"width": n // 10}}
-        f0 = truth(midpoints(16))
+        f0 = truth(cell_centres(16))
         result = Result(
             metrics=dict.fromkeys(METRICS, 4**seed / n**0.5) | {"rhat": 1.1 + seed * (n > 100)},
             statistics={"mask_turnover": 0.25 + seed},

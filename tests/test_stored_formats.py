@@ -53,15 +53,16 @@ def test_version_1_says_what_it_lacks_and_saves_again(tmp_path):
         jaxbnn.load(tmp_path / "again").inclusion()
 
 
-def test_a_stored_sweep_cell_is_read_whole(tmp_path):
-    stored = STORED / "sweep-cell-1.json"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_sweep_cell_is_read_whole(version, tmp_path):
+    stored = STORED / f"sweep-cell-{version}.json"
     document = json.loads(stored.read_text())
     identity = document["identity"]
     truth = SimpleNamespace(name=identity["function"])
     cell = SimpleNamespace(**identity, identity=identity, truth=truth)
     store = CellStore(tmp_path)
     shutil.copy(stored, store.path(cell))
-    assert asdict(store.load(cell)) == document["result"]
+    assert asdict(store.load(cell)) == {"distances": []} | document["result"]
 
 
 def checkpointed_fit(name, folder):

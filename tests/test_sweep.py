@@ -164,11 +164,37 @@ def test_a_damaged_cell_is_computed_again(fit, capsys, damage):
 def test_a_newer_format_stops_the_sweep_and_is_kept(fit, capsys):
     sweep()
     fit.take_calls()
-    next(iter(cell_files())).write_text(json.dumps({"format": 2}))
+    next(iter(cell_files())).write_text(json.dumps({"format": 3}))
     before = cell_files()
     assert sweep("--seeds 3") == 2
     assert "upgrade jaxbnn" in capsys.readouterr().err
     assert fit.take_calls() == [] and cell_files() == before
+
+
+@pytest.mark.parametrize(
+    ("sampler", "note", "has_coverage"),
+    [("map", "point estimate", False), ("svi", "approximate posterior", True)],
+)
+def test_other_estimators_are_marked(sampler, note, has_coverage, capsys):
+    assert sweep(f"--samplers {sampler}") == 0
+    assert note in capsys.readouterr().out and note in Path("out/report.html").read_text("utf-8")
+    assert pd.read_csv("out/results.csv")["coverage"].notna().all() == has_coverage
+
+
+def test_the_papers_sizes_reach_the_fit_and_have_cells_of_their_own(fit):
+    sweep()
+    assert sweep("--paper-sizes 1 inf") == 0
+    assert len(fit.calls) == 8
+    assert (list(fit.calls[-1].paper_sizes), fit.calls[-1].standardize) == ([1, np.inf], False)
+
+
+def test_a_function_of_two_inputs_is_swept_beside_one_of_one(fit):
+    line = fit.truth
+    fit.truth = lambda x: line(x) if x.ndim == 1 else load_truth("dense_s1_d2")(x)
+    assert sweep("--functions heavisine dense_s1_d2 --priors atoms --seeds 1") == 0
+    assert {call.x.shape for call in fit.calls} == {(32,), (64,), (32, 2), (64, 2)}
+    assert list(pd.read_csv("out/slopes.csv")["exponent"]) == pytest.approx([EXPONENT] * 2)
+    assert "reversible_jump, two inputs" in Path("out/report.html").read_text("utf-8")
 
 
 def test_a_failed_cell_is_listed_left_out_and_retried(fit, capsys):

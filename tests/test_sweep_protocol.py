@@ -74,6 +74,8 @@ def test_an_unusable_function_is_refused(function, message):
     ("name", "message"),
     [
         ("block", "choose from cantor"),
+        ("sparse_s1_d2", "above d/2"),
+        ("dense_s1_d3", "d = 1 or 2"),
         ("numpy:", "module:callable"),
         ("no_such_module:f", "cannot import 'no_such_module'"),
         ("numpy:no_such_name", "has no attribute 'no_such_name'"),
@@ -102,6 +104,14 @@ def test_data_follow_the_protocol():
         assert not np.isin(other, data.x).any()
 
 
+def test_two_inputs_fill_the_square_and_f0_is_standardised_on_it():
+    data = simulate("dense_s1_d2", 20_000, 0)
+    for x in data.x, data.fresh_x:
+        counts = np.histogram2d(*x.T, bins=4, range=[[0, 1]] * 2)[0]
+        assert counts == pytest.approx(len(x) / 16, rel=0.12)
+    assert [data.fresh_f0.mean(), data.fresh_f0.var()] == pytest.approx([0, 1], abs=0.005)
+
+
 def test_another_process_draws_the_same_data():
     code = "from jaxbnn.study.protocol import simulate; print(simulate('blocks', 8, 3).y.tolist())"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
@@ -119,7 +129,9 @@ def test_metrics_match_values_computed_by_hand(chunk, monkeypatch):
         sample_start=lambda x: x + np.array([[1.0], [7.0]]),
     )
     x, fresh_x = np.array([0.0, 1.0, 3.0]), np.array([2.0, 8.0])
-    assert measure.score(posterior, Dataset(x, x + 100, x, fresh_x, fresh_x)) == pytest.approx(
+    metrics, distances = measure.score(posterior, Dataset(x, x + 100, x, fresh_x, fresh_x))
+    assert distances == pytest.approx(np.sqrt(5 / 3) * np.array([1, 1, 3, 3]))
+    assert metrics == pytest.approx(
         {
             "draw_error": np.sqrt((1 + 9) / 2 * (1 + 0 + 4) / 3),
             "mean_error": np.sqrt(4 * (1 + 0 + 4) / 3),
@@ -137,7 +149,7 @@ def test_coverage_is_that_of_the_central_90_percent():
         sample_start=lambda x: x[None],
     )
     f0 = np.array([4.9, 5.1, 50, 94.9, 95.1])
-    assert measure.score(posterior, Dataset(f0, f0, f0, f0, f0))["coverage"] == 3 / 5
+    assert measure.score(posterior, Dataset(f0, f0, f0, f0, f0))[0]["coverage"] == 3 / 5
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)

@@ -22,7 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--functions",
         nargs="+",
         metavar="NAME",
-        help=_help("true functions: built-in names, or module:callable for your own", "functions"),
+        help=_help(
+            "true functions: built-in names, random ones such as dense_s0.5, sparse_s1 and "
+            "dense_s1_d2, or module:callable for your own",
+            "functions",
+        ),
     )
     parser.add_argument("--priors", nargs="+", metavar="NAME", help=_help("priors", "priors"))
     parser.add_argument(
@@ -41,6 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("warmup", "warm-up steps"),
     ]:
         parser.add_argument(f"--{name}", type=int, metavar="K", help=_help(meaning, name))
+    parser.add_argument(
+        "--paper-sizes",
+        nargs=2,
+        type=float,
+        metavar=("S", "P"),
+        help="use the paper's network and prior for this Besov space; a draw takes 20 MB or more",
+    )
     parser.add_argument(
         "--out",
         type=Path,

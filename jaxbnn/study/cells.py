@@ -1,6 +1,6 @@
 """The cells of a sweep, and what is recorded about each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,6 +12,13 @@ from jaxbnn.study.truth import Truth, load_truth
 class Method(NamedTuple):
     prior: str
     sampler: str
+
+    @property
+    def kind(self) -> str:
+        """As in a fit's summary. "auto" stands for samplers of the posterior alone."""
+        from jaxbnn.samplers import BY_NAME
+
+        return BY_NAME[self.sampler].kind if self.sampler in BY_NAME else "posterior"
 
     def __str__(self) -> str:
         return f"{self.prior} / {self.sampler}"
@@ -48,13 +55,18 @@ class Cell:
 
 @dataclass(frozen=True)
 class Result:
-    """A finished cell. ``band`` holds the posterior's mean, low and high on an even grid."""
+    """A finished cell. ``band`` holds the posterior's mean, low and high on an even grid.
+
+    With several inputs that grid lies on the cube's diagonal. ``distances`` are evenly spaced
+    quantiles of the draws' errors, which cells of format 1 lack.
+    """
 
     metrics: dict[str, float]
     statistics: dict[str, float]
     warnings: list[str]
     band: dict[str, list[float]]
     environment: dict[str, str]
+    distances: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -85,12 +97,12 @@ class Outcome:
 
 def list_cells(plan: Plan) -> list[Cell]:
     """Check the whole plan and list its cells by function, method, size and seed."""
-    methods = _resolve_methods(plan)
     truths = [load_truth(name) for name in plan.functions]
+    methods = {d: _resolve_methods(plan, d) for d in {truth.d for truth in truths}}
     return [
         Cell(truth, method, n, seed, options, settings[n])
         for truth in truths
-        for method, (options, settings) in methods.items()
+        for method, (options, settings) in methods[truth.d].items()
         for n, seed in product(plan.sizes, range(plan.seeds))
     ]
 
@@ -100,7 +112,9 @@ def share(cells: list[Cell], shard: Shard) -> list[Cell]:
     return sorted(cells, key=lambda cell: (cell.n, cell.method))[shard.index :: shard.count]
 
 
-def _resolve_methods(plan: Plan) -> dict[Method, tuple[dict[str, Any], dict[int, dict[str, Any]]]]:
+def _resolve_methods(
+    plan: Plan, d: int
+) -> dict[Method, tuple[dict[str, Any], dict[int, dict[str, Any]]]]:
     from jaxbnn.fitting import describe_fit
 
     methods = {}
@@ -113,12 +127,14 @@ def _resolve_methods(plan: Plan) -> dict[Method, tuple[dict[str, Any], dict[int,
             "draws": plan.draws,
             "warmup": plan.warmup,
         }
-        settings = {n: describe_fit(n, 1, **options) for n in plan.sizes}
+        if plan.paper_sizes:  # The paper's inputs lie in [0, 1].
+            options |= {"paper_sizes": plan.paper_sizes, "standardize": False}
+        settings = {n: describe_fit(n, d, **options) for n in plan.sizes}
         labels = []
         for role in Method._fields:
             # "auto" is shown as another name if that name means the same at every size.
             name = settings[plan.sizes[0]][role]["name"]
-            named = {n: describe_fit(n, 1, **options | {role: name}) for n in plan.sizes}
+            named = {n: describe_fit(n, d, **options | {role: name}) for n in plan.sizes}
             labels.append(name if named == settings else options[role])
         methods[Method(*labels)] = options, settings
     return methods

@@ -17,7 +17,7 @@ from scipy.stats import gmean
 from jaxbnn.study.cells import Cell, Method, Result
 from jaxbnn.study.protocol import simulate
 from jaxbnn.study.tables import Series, is_unmixed
-from jaxbnn.study.truth import midpoints
+from jaxbnn.theory.besov import cell_centres
 
 WIDTH_INCHES = 9.0
 MAX_DOTS = 2048
@@ -135,10 +135,11 @@ def _draw_rates(
 
 def _draw_fit(top: Axes, strip: Axes, cell: Cell, result: Result, color: str) -> None:
     mean, low, high = (np.array(result.band[name]) for name in ("mean", "low", "high"))
-    x = midpoints(len(mean))
-    f0 = cell.truth(x)
-    data = simulate(cell.truth, cell.n, cell.seed)
-    top.plot(data.x[:MAX_DOTS], data.y[:MAX_DOTS], ".", color="0.82", ms=2, rasterized=True)
+    x = cell_centres(len(mean))
+    f0 = cell.truth(cell.truth.diagonal(x))
+    if cell.truth.d == 1:
+        data = simulate(cell.truth, cell.n, cell.seed)
+        top.plot(data.x[:MAX_DOTS], data.y[:MAX_DOTS], ".", color="0.82", ms=2, rasterized=True)
     for axes, baseline in ((top, 0), (strip, f0)):
         axes.fill_between(
             x, low - baseline, high - baseline, color=color, alpha=0.3, lw=0, zorder=2
@@ -154,7 +155,8 @@ def _draw_fit(top: Axes, strip: Axes, cell: Cell, result: Result, color: str) ->
 def _reach(cell: Cell, result: Result) -> float:
     """How far the band strays from the truth, leaving out the spikes at jumps."""
     edges = np.array([result.band["low"], result.band["high"]])
-    distances = np.abs(edges - cell.truth(midpoints(edges.shape[1]))).max(axis=0)
+    f0 = cell.truth(cell.truth.diagonal(cell_centres(edges.shape[1])))
+    distances = np.abs(edges - f0).max(axis=0)
     return 1.5 * float(np.quantile(distances, 0.9))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import jaxbnn
 from jaxbnn.study.cells import Cell, Result
 from jaxbnn.study.protocol import BAND_LEVEL, Dataset, simulate
-from jaxbnn.study.truth import midpoints
+from jaxbnn.theory.besov import cell_centres
 
 if TYPE_CHECKING:
     from jaxbnn.engine.checkpoint import Checkpoint
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 CHUNK_INPUTS = 1024
 BAND_POINTS = 512
+DISTANCES = 200
 
 
 def measure(
@@ -34,41 +35,45 @@ def measure(
         seconds = time.perf_counter() - started
         summary = posterior.summary()
 
-    metrics = score(posterior, data)
+    metrics, distances = score(posterior, data)
     if not np.isfinite(metrics["draw_error"]):
         raise jaxbnn.SamplingError("the draws are not finite at every input")
     metrics.update(rhat=float(summary.rhat), ess=float(summary.ess), seconds=seconds)
+    if cell.method.kind == "point":
+        metrics["coverage"] = np.nan  # It has no bands.
 
-    band = _mean_and_band(posterior.sample(midpoints(BAND_POINTS)))
+    band = _mean_and_band(posterior.sample(cell.truth.diagonal(cell_centres(BAND_POINTS))))
     return Result(
         metrics=metrics,
         statistics={name: float(value) for name, value in summary.statistics.items()},
         warnings=list(summary.warnings),
         band=dict(zip(("mean", "low", "high"), np.round(band, 5).tolist(), strict=True)),
         environment=environment,
+        distances=np.quantile(distances, cell_centres(DISTANCES)).round(7).tolist(),
     )
 
 
-def score(posterior: "Posterior", data: Dataset) -> dict[str, float]:
-    """The protocol's errors and coverage, holding the draws at one chunk of inputs at a time."""
-    draw_squares = mean_squares = start_squares = covered = 0.0
+def score(posterior: "Posterior", data: Dataset) -> tuple[dict[str, float], np.ndarray]:
+    """The protocol's errors and coverage, and each draw's error, a chunk of inputs at a time."""
+    draw_squares, mean_squares, start_squares, covered = np.zeros(()), 0.0, 0.0, 0.0
     for x, f0 in zip(_chunks(data.x), _chunks(data.f0), strict=True):
         draws = posterior.sample(x)
         mean, low, high = _mean_and_band(draws)
-        draw_squares += np.mean((draws - f0) ** 2, axis=(0, 1)).sum()
+        draw_squares = draw_squares + np.sum((draws - f0) ** 2, axis=-1)
         mean_squares += np.sum((mean - f0) ** 2)
         start_squares += np.mean((posterior.sample_start(x) - f0) ** 2, axis=0).sum()
         covered += np.count_nonzero((low <= f0) & (f0 <= high))
     fresh_mean = np.concatenate([posterior.predict(x) for x in _chunks(data.fresh_x)])
 
     n = len(data.x)
-    return {
-        "draw_error": float(np.sqrt(draw_squares / n)),
+    metrics = {
+        "draw_error": float(np.sqrt(draw_squares.mean() / n)),
         "mean_error": float(np.sqrt(mean_squares / n)),
         "population_error": float(np.sqrt(np.mean((fresh_mean - data.fresh_f0) ** 2))),
         "start_error": float(np.sqrt(start_squares / n)),
         "coverage": float(covered / n),
     }
+    return metrics, np.sqrt(draw_squares / n).ravel()
 
 
 def _mean_and_band(draws: np.ndarray) -> np.ndarray:

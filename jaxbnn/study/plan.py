@@ -20,6 +20,7 @@ class Plan:
     """Every combination of function, prior, sampler, size and seed 0 to ``seeds - 1``.
 
     Repeated entries count once and sizes are sorted. ``warmup=None`` leaves it to the sampler.
+    ``paper_sizes`` is passed to ``fit``.
     """
 
     functions: Sequence[str]
@@ -30,6 +31,7 @@ class Plan:
     chains: int
     draws: int
     warmup: int | None
+    paper_sizes: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         for name in ("functions", "priors", "samplers", "sizes"):

@@ -1,10 +1,12 @@
 """The data of the rate protocol, and its constants."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxbnn.study.truth import Truth, load_truth
+from jaxbnn.theory.besov import cell_centres
 
 # Part of every cell's identity: raise it when the data or the meaning of a metric changes.
 PROTOCOL_VERSION = 1
@@ -32,11 +34,12 @@ def simulate(function: str | Truth, n: int, seed: int) -> Dataset:
     """
     truth = load_truth(function) if isinstance(function, str) else function
     rng = np.random.default_rng([n, seed])
-    x = rng.random(n)
+    x = rng.random(n if truth.d == 1 else (n, truth.d))
     noise = NOISE * rng.standard_normal(n)
     # The error at a jump lies within about 1/n of it, so the fresh inputs must be as dense as the
     # data. One in each of equal strata estimates the same integral with less variance.
-    strata = max(n, MIN_FRESH_INPUTS)
-    fresh_x = (np.arange(strata) + rng.random(strata)) / strata
+    cells = math.ceil(max(n, MIN_FRESH_INPUTS) ** (1 / truth.d))
+    centres = cell_centres(cells, truth.d)
+    fresh_x = centres + (rng.random(centres.shape) - 0.5) / cells
     f0 = truth(x)
     return Dataset(x, f0 + noise, f0, fresh_x, truth(fresh_x))

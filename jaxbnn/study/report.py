@@ -14,6 +14,7 @@ from jaxbnn.study import figures, protocol, slopes
 from jaxbnn.study.cells import Cell, Method, Outcome, Result
 from jaxbnn.study.tables import (
     ERRORS,
+    KINDS,
     Series,
     exponent_rows,
     format_number,
@@ -52,7 +53,7 @@ def render_report(outcome: Outcome) -> str:
         cells=_cell_rows(outcome),
         statistics={method: _statistic_rows(group) for method, group in by_method.items()},
         warnings=_group_warnings(outcome),
-        settings={method: _settings(outcome, method) for method in outcome.methods},
+        settings={name: _settings(cells) for name, cells in _by_settings(outcome).items()},
         environments=Counter(tuple(result.environment.items()) for _, result in outcome.finished),
     )
 
@@ -71,7 +72,7 @@ def _fit_figures(by_function: list[list[Series]], methods: list[Method]) -> list
 def _error_rows(series: Sequence[Series]) -> list[Row]:
     return [
         {"prior / sampler": str(each.method), "n": str(n), "seeds": str(len(fits))}
-        | _summarize([result for _, result in fits])
+        | _summarize(each.method, [result for _, result in fits])
         for each in series
         for n, fits in each.fits.items()
     ]
@@ -85,18 +86,20 @@ def _cell_rows(outcome: Outcome) -> list[Row]:
             "n": str(cell.n),
             "seed": str(cell.seed),
         }
-        | _summarize([result])
+        | _summarize(cell.method, [result])
         for cell, result in outcome.finished
     ]
 
 
-def _summarize(results: Sequence[Result]) -> Row:
+def _summarize(method: Method, results: Sequence[Result]) -> Row:
     row = {
         heading: format_number(summarize([result.metrics[name] for result in results]), spec)
         for name, (heading, summarize, spec) in COLUMNS.items()
     }
     notes = ""
-    if unmixed := sum(map(is_unmixed, results)):
+    if method.kind in KINDS:
+        notes = KINDS[method.kind]
+    elif unmixed := sum(map(is_unmixed, results)):
         notes = "not mixed" if unmixed == len(results) else f"{unmixed} not mixed"
     elif any(np.isnan(result.metrics["rhat"]) for result in results):
         notes = "mixing unknown"
@@ -154,9 +157,16 @@ def _places(cells: Sequence[Cell]) -> dict[Method, str]:
     }
 
 
-def _settings(outcome: Outcome, method: Method) -> Row:
+def _by_settings(outcome: Outcome) -> dict[str, list[Cell]]:
+    groups = defaultdict(list)
+    for cell in outcome.cells:
+        groups[str(cell.method) + ", two inputs" * (cell.truth.d > 1)].append(cell)
+    return groups
+
+
+def _settings(cells: Sequence[Cell]) -> Row:
     """Each resolved setting, given size by size where it depends on n."""
-    by_size = {cell.n: cell.settings for cell in outcome.cells if cell.method == method}
+    by_size = {cell.n: cell.settings for cell in cells}
     values: dict[str, dict[int, str]] = defaultdict(dict)
     for n, settings in by_size.items():
         for name, value in _flatten(settings):

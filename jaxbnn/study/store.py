@@ -12,7 +12,7 @@ from typing import Any
 from jaxbnn.storage import write_atomically
 from jaxbnn.study.cells import Cell, Result
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamagedCellError(Exception):

@@ -14,6 +14,7 @@ from jaxbnn.study.truth import Truth
 ERRORS = ["draw_error", "mean_error", "population_error", "start_error"]
 METRICS = [*ERRORS, "coverage", "rhat", "ess", "seconds"]
 LABELS = ["function", "prior", "sampler"]
+KINDS = {"point": "point estimate", "approximate": "approximate posterior"}
 
 
 class Series(NamedTuple):
@@ -40,6 +41,7 @@ class Series(NamedTuple):
         results = [result for fits in self.fits.values() for _, result in fits]
         unmixed = sum(map(is_unmixed, results))
         notes = [
+            KINDS.get(self.method.kind, ""),
             f"{self.failed} failed, left out" if self.failed else "",
             f"{unmixed} of {len(results)} not mixed" if unmixed else "",
             self.slope.caveat,

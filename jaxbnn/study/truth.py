@@ -1,28 +1,31 @@
-"""The true functions of a sweep, built in or the user's own, standardised on [0, 1]."""
+"""The true functions of a sweep, built in or the user's own, standardised on [0, 1]^d."""
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module, invalidate_caches
-from numbers import Real
+from numbers import Integral, Real
 from operator import attrgetter
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxbnn import theory
+from jaxbnn.theory.besov import cell_centres
 
-QUADRATURE_POINTS = 2**16
+QUADRATURE_CELLS = {1: 2**16, 2: 2**8}  # Along each axis, by dimension.
+SERIES_NAME = re.compile(r"(dense|sparse)_s([0-9]*\.?[0-9]+)(?:_d([0-9]+))?(?:_seed([0-9]+))?")
 
 
 @dataclass(frozen=True)
 class Truth:
-    """A function on [0, 1]; calling it gives values with mean 0 and variance 1.
+    """A function on [0, 1]^d; calling it gives values with mean 0 and variance 1.
 
-    ``fingerprint`` changes with the function's values. ``minimax`` and ``linear`` are the
-    theoretical exponents, ``None`` where unknown.
+    It takes (m,) points, or (m, d) if d > 1. ``fingerprint`` changes with the function's values.
+    ``s`` and ``p`` give its Besov space, and are ``None`` where unknown.
     """
 
     name: str
@@ -30,21 +33,47 @@ class Truth:
     mean: float
     scale: float
     fingerprint: str
-    minimax: float | None
-    linear: float | None
+    d: int
+    s: float | None
+    p: float | None
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         return (_evaluate(self.name, self.function, x) - self.mean) / self.scale
+
+    @property
+    def minimax(self) -> float | None:
+        return self.s and theory.minimax_exponent(self.s, self.d)
+
+    @property
+    def linear(self) -> float | None:
+        """The best exponent of linear estimators, which is stated for some s, p and d only."""
+        try:
+            return (
+                theory.linear_exponent(self.s, self.p)
+                if self.s and self.p and self.d == 1
+                else None
+            )
+        except ValueError:
+            return None
+
+    def diagonal(self, shares: np.ndarray) -> np.ndarray:
+        """Points at these shares of the way from one corner of the cube to the opposite one."""
+        return shares if self.d == 1 else np.tile(shares[:, None], self.d)
 
 
 def load_truth(name: str) -> Truth:
     """Find a built-in function by name, or import ``module:callable``, and standardise it."""
     if name in theory.FUNCTIONS:
         return standardize(name, theory.FUNCTIONS[name])
+    if found := SERIES_NAME.fullmatch(name):
+        kind, s, d, seed = found.groups()
+        p = 1 if kind == "sparse" else np.inf
+        return standardize(name, theory.random_function(float(s), p, int(d or 1), int(seed or 0)))
     module, _, attribute = name.partition(":")
     if not (module and attribute):
         raise ValueError(
             f"unknown function {name!r}; choose from {', '.join(theory.FUNCTIONS)}, "
+            "a random one such as dense_s0.5, sparse_s1 or dense_s1_d2, "
             "or give your own as module:callable"
         )
     return standardize(name, _import_callable(module, attribute))
@@ -52,7 +81,10 @@ def load_truth(name: str) -> Truth:
 
 def standardize(name: str, function: Callable[[np.ndarray], ArrayLike]) -> Truth:
     """Check ``function`` and find its mean and variance by the midpoint rule."""
-    grid = midpoints(QUADRATURE_POINTS)
+    d = getattr(function, "d", 1)
+    if not (isinstance(d, Integral) and d in QUADRATURE_CELLS):
+        raise ValueError(f"attribute d of function {name!r} must be 1 or 2, got {d!r}")
+    grid = cell_centres(QUADRATURE_CELLS[d := int(d)], d)
     values = _evaluate(name, function, grid)
     with np.errstate(over="ignore", invalid="ignore"):
         mean, scale = float(values.mean()), float(values.std())
@@ -62,7 +94,7 @@ def standardize(name: str, function: Callable[[np.ndarray], ArrayLike]) -> Truth
     if scale <= 1e-12 * abs(mean):
         raise ValueError(f"function {name!r} is constant on [0, 1], so it cannot be standardised")
 
-    sample = slice(QUADRATURE_POINTS // 3, None, 7)
+    sample = slice(len(grid) // 3, None, 7)
     if np.abs(_evaluate(name, function, grid[sample]) - values[sample]).max() > 1e-4 * scale:
         raise ValueError(
             f"function {name!r} gave different values at the same input; each value must depend "
@@ -72,12 +104,7 @@ def standardize(name: str, function: Callable[[np.ndarray], ArrayLike]) -> Truth
     # Rounded, so that machines whose sine differs in the last bit agree; adding 0 removes -0.
     digest = hashlib.sha256((np.round(values / scale, 6) + 0.0).astype("<f8").tobytes())
     digest.update(f"{scale:.6g}".encode())
-    return Truth(name, function, mean, scale, digest.hexdigest(), *_exponents(name, function))
-
-
-def midpoints(count: int) -> np.ndarray:
-    """The centres of ``count`` equal parts of [0, 1]."""
-    return (np.arange(count) + 0.5) / count
+    return Truth(name, function, mean, scale, digest.hexdigest(), d, *_space(name, function))
 
 
 def _import_callable(module_name: str, attribute: str) -> Callable[[np.ndarray], ArrayLike]:
@@ -113,22 +140,22 @@ def _evaluate(name: str, function: Callable[[np.ndarray], ArrayLike], x: np.ndar
             f"function {name!r} failed on an array of inputs ({type(error).__name__}: {error}); "
             "if it takes one number at a time, wrap it in numpy.vectorize"
         ) from error
-    if values.shape != np.shape(x):
+    if values.shape != np.shape(x)[:1]:
         raise ValueError(
             f"function {name!r} must return one value per input: "
-            f"expected shape {np.shape(x)}, got {values.shape}"
+            f"expected shape {np.shape(x)[:1]}, got {values.shape}"
         )
     if values.dtype.kind not in "biuf":
         raise ValueError(f"function {name!r} must return real numbers, got {values.dtype}")
     if not (finite := np.isfinite(values)).all():
         raise ValueError(
             f"function {name!r} must be finite on [0, 1], "
-            f"got {values[~finite][0]} at x = {np.asarray(x)[~finite][0]:.6g}"
+            f"got {values[~finite][0]} at x = {np.asarray(x)[~finite][0].round(6)}"
         )
     return values.astype(float)
 
 
-def _exponents(name: str, function: object) -> tuple[float | None, float | None]:
+def _space(name: str, function: object) -> tuple[float | None, float | None]:
     s, p = getattr(function, "s", None), getattr(function, "p", None)
     if s is None or p is None:
         return None, None
@@ -137,8 +164,4 @@ def _exponents(name: str, function: object) -> tuple[float | None, float | None]
             f"attributes s and p of function {name!r} must be positive numbers with s finite, "
             f"got s = {s!r} and p = {p!r}"
         )
-    minimax = theory.minimax_exponent(float(s))
-    try:
-        return minimax, theory.linear_exponent(float(s), float(p))
-    except ValueError:  # The bound for linear estimators is stated for some s and p only.
-        return minimax, None
+    return float(s), float(p)

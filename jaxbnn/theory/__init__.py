@@ -4,6 +4,7 @@ Numbers in parentheses are the equation numbers of "Asymptotic Properties for Ba
 Network in Besov Space". docs/theory.md lists where this package departs from the printed paper.
 """
 
+from jaxbnn.theory.besov import besov_norm, estimate_smoothness, modulus_of_smoothness
 from jaxbnn.theory.conditions import Condition, check_conditions
 from jaxbnn.theory.examples import (
     GaussianExample,
@@ -16,6 +17,7 @@ from jaxbnn.theory.examples import (
 from jaxbnn.theory.functions import FUNCTIONS, BesovFunction
 from jaxbnn.theory.network_sizes import Sizes, sizes
 from jaxbnn.theory.rates import contraction_rate, linear_exponent, minimax_exponent
+from jaxbnn.theory.series import random_function
 
 __all__ = [
     "FUNCTIONS",
@@ -25,12 +27,16 @@ __all__ = [
     "MixtureExample",
     "RelaxedExample",
     "Sizes",
+    "besov_norm",
     "check_conditions",
     "contraction_rate",
+    "estimate_smoothness",
     "gaussian_example",
     "linear_exponent",
     "minimax_exponent",
     "mixture_example",
+    "modulus_of_smoothness",
+    "random_function",
     "relaxed_example",
     "sizes",
 ]

@@ -5,6 +5,7 @@ from numbers import Real
 
 # Leaves room below float64's 1.8e308 for the constants that multiply a size.
 LARGEST = 1e300
+HIGHEST_ORDER = 8  # Each order doubles the rounding error.
 
 
 def sample_size(n: float) -> int:
@@ -22,11 +23,18 @@ def smoothness(s: float) -> float:
     return value
 
 
-def integrability(p: float) -> float:
-    value = _real(p, "the integrability p")
+def integrability(p: float, name: str = "p") -> float:
+    label = f"the integrability {name}"
+    value = _real(p, label)
     if not value > 0:
-        raise ValueError(f"the integrability p must be positive or inf, got {p}; try p = 1")
+        raise ValueError(f"{label} must be positive or inf, got {p}; try {name} = 1")
     return value
+
+
+def order(r: float) -> int:
+    if _whole_number(r, "the order of a difference", minimum=1) > HIGHEST_ORDER:
+        raise ValueError(f"differences are taken up to order {HIGHEST_ORDER}, got {r}")
+    return int(r)
 
 
 def exceeds(value: float, bound: float) -> bool:

@@ -17,9 +17,10 @@ _CANTOR_DIGITS = 60
 
 @dataclass(frozen=True)
 class BesovFunction:
-    """A function on [0, 1] and the Besov space B^s_{p,q} that holds it.
+    """A function on [0, 1]^d and the Besov space B^s_{p,q} that holds it.
 
-    Calling it on an array of any shape gives float64 values of that shape, unstandardised.
+    Calling it on an array gives a float64 value for each point, unstandardised. With d > 1 the
+    last axis holds a point's coordinates.
     """
 
     name: str
@@ -27,9 +28,12 @@ class BesovFunction:
     p: float
     q: float
     formula: Callable[[Values], Values] = field(repr=False)
+    d: int = 1
 
     def __call__(self, x: ArrayLike) -> Values:
         points = np.asarray(x, dtype=np.float64)
+        if self.d > 1 and points.shape[-1:] != (self.d,):
+            raise ValueError(f"{self.name} takes (m, {self.d}) points, got shape {points.shape}")
         outside = ~((points >= 0) & (points <= 1))
         if outside.any():
             raise ValueError(
