@@ -18,6 +18,7 @@ from jaxbnn.priors import Atoms
 
 PRIOR = Atoms(3.0, 0.3, smallest_scale=0.1, largest_scale=3.0, width_bands=3, scale_bands=2)
 ROWS, SLOTS, TERMS = 32768, 16, 16
+MARKS = ramps.mark_count(1)
 HYPER = np.array([0.9, 0.2, 0.8, 0.7])
 INPUTS = {
     "even": lambda rng, shape: rng.uniform(-1, 1, shape),
@@ -161,8 +162,8 @@ def test_gains_are_differences_of_the_marginal_likelihood(correlation):
     )
     prior = marginal.Normal(log_scales, is_correlated, correlation)
     products = y @ present, new.T @ np.column_stack([present, y]), (new**2).sum(axis=0)
-    vacancy = marginal.Vacancy.of(root, 1)
-    gains, _ = jax.jit(marginal.log_gains)(vacancy, *products, prior, tried, 0.4)
+    whiten = marginal.Vacancy.of(root, 1).whiten
+    gains, _ = jax.jit(marginal.log_gains, static_argnums=0)(whiten, *products, prior, tried, 0.4)
     for (own, scale), log_scale in zip(np.ndindex(tried.shape), tried.flat, strict=True):
         after = log_density(
             np.c_[present, new[:, own]], np.r_[log_scales, log_scale], np.r_[is_correlated, True]
@@ -188,6 +189,24 @@ def test_a_root_stays_that_of_the_covariance_through_many_replacements(noise):
     whitened = np.vstack([columns, np.diag(ridges**0.5)]) @ root.T
     # Rounding grows with the condition number, as it does in a fresh factorisation.
     np.testing.assert_allclose(whitened.T @ whitened, np.eye(8), atol=1e-10 / noise**2)
+
+
+def test_with_almost_no_noise_a_step_does_not_rely_on_the_carried_root():
+    x = np.linspace(0, 1, 60)[:, None]
+    model, dice = AtomModel(PRIOR, learns_noise=False), roll(jax.random.key(0), 40, 4, MARKS)
+    empty = Position(np.zeros((SLOTS, MARKS)), np.zeros(SLOTS, bool), 0.0, HYPER)
+
+    @jax.jit
+    def count_after_steps(data):
+        noise, lost = data.noise_scale, jnp.full((SLOTS + 1,) * 2, jnp.nan)
+
+        def step(state, dice):
+            return kernel._step(model, dice, state, lost, data, noise, jnp.zeros(TERMS))[0][0], None
+
+        return jax.lax.scan(step, kernel.init(empty, data), dice)[0].position.active.sum()
+
+    assert count_after_steps(data_of(x, x[:, 0] ** 2, 1e-4)) > 2
+    assert count_after_steps(data_of(x, x[:, 0] ** 2, 1e-2)) == 0
 
 
 def test_padding_changes_nothing():

@@ -6,6 +6,7 @@ it can err by a unit of log-likelihood, or fail outright. Callers therefore work
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
@@ -60,8 +61,13 @@ def covariance_root(gram: Array, prior: Normal, noise: Array) -> Array:
     Replacing one feature changes R by a matrix of rank one, which spares a step its factorisation.
     The covariance itself would do so too, but would square the rounding errors.
     """
+    return whiten_afresh(gram, prior, noise, jnp.eye(len(gram) - 1)).T
+
+
+def whiten_afresh(gram: Array, prior: Normal, noise: Array, sides: Array) -> Array:
+    """Rows times the transpose of a covariance root, by a solve that is stable at any noise."""
     factor = _cholesky(_with_ridge(gram[:-1, :-1] * (1 / noise**2), jnp.exp(prior.log_ridge)))
-    return jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(factor)), lower=True)
+    return jax.scipy.linalg.solve_triangular(factor, sides.T, lower=True).T
 
 
 class Vacancy(NamedTuple):
@@ -89,7 +95,7 @@ class Vacancy(NamedTuple):
 
 
 def log_gains(
-    vacancy: Vacancy,
+    whiten: Callable[[Array], Array],
     with_y: Array,
     crossed: Array,
     norms: Array,
@@ -97,7 +103,7 @@ def log_gains(
     log_scales: Array,
     noise: Array,
 ) -> tuple[Array, Array]:
-    """What a correlated weight in the vacancy would add to `log_marginal`; -inf if singular.
+    """What one more correlated weight would add to `log_marginal`; -inf if singular.
 
     `with_y` has the present features' products with y. Each row of `crossed` has a new feature's
     products with them and with y, and the same row of `log_scales` has the scales to try it at.
@@ -105,7 +111,7 @@ def log_gains(
     """
     precision = 1 / noise**2
     sides = jnp.vstack([-prior.pull, with_y * precision, crossed[:, :-1] * precision])
-    solved = vacancy.whiten(sides)
+    solved = whiten(sides)
     # With the present weights integrated out, three remain: the common pull, y and the new one.
     with_pull, with_y = jnp.sum(solved * solved[:2, None], axis=-1)
     common, common_y = prior.spread - with_pull[0], -with_y[0]

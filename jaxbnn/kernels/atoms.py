@@ -1,5 +1,6 @@
 """Gibbs steps on one atom at a time, with all weights integrated out."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +14,9 @@ from jaxbnn.atoms.ramps import SCALE
 from jaxbnn.kernels import atom_candidates
 from jaxbnn.kernels.atom_candidates import SCALES, Dice
 from jaxbnn.kernels.choice import choose
+
+# Products with a carried root err by about 1e-16 times the condition number to the power 1.5.
+WORST_CONDITION = 1e9
 
 
 class State(NamedTuple):
@@ -79,7 +83,13 @@ def _step(
     vacancy, log_scales = marginal.Vacancy.of(root, slot), model.prior.log_scales(offered.scales)
     prior = model.weight_prior(position._replace(active=offered.rest), data)
     with_y = (is_kept * gram[-1])[:-1]
-    gains, whitened = marginal.log_gains(vacancy, with_y, crossed, norms, prior, log_scales, noise)
+
+    def afresh(sides: Array) -> Array:
+        return marginal.whiten_afresh(gram * jnp.outer(is_kept, is_kept), prior, noise, sides)
+
+    is_mild = data.rows * (model.prior.largest_scale / noise) ** 2 < WORST_CONDITION
+    whiten = partial(jax.lax.cond, is_mild, vacancy.whiten, afresh)
+    gains, whitened = marginal.log_gains(whiten, with_y, crossed, norms, prior, log_scales, noise)
 
     logits = jnp.append(offered.log_weights + gains, offered.log_empty)
     option = choose(jnp.exp(logits - logits.max()), dice.choice)
