@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from monte_carlo import STEP_BIAS, Moments, assert_moments_agree, moments
+from scipy import stats
 
 from jaxbnn import lazy
 from jaxbnn.kernels import coin_sghmc
@@ -72,3 +73,11 @@ def test_the_kernel_runs_in_blackjax_s_own_loop():
         transform=lambda state, _: state.position,
     )
     assert_is_the_normal(np.swapaxes(draws[20:], 0, 1))
+
+
+@pytest.mark.parametrize(("needs_normal_noise", "kurtosis"), [(True, 0), (False, -2 / 25)])
+def test_a_target_can_ask_for_normal_noise(needs_normal_noise, kurtosis):
+    flat = Target(lambda own, _: 0 * own, jnp.zeros_like, needs_normal_noise=needs_normal_noise)
+    at_rest = State(*jnp.zeros((2, 400_000)))
+    state = coin_sghmc.step(jax.random.key(0), at_rest, None, flat, Parameters(0.01, 1.0, 0.0))
+    assert stats.kurtosis(state.momentum) == pytest.approx(kurtosis, abs=4 * (24 / 400_000) ** 0.5)

@@ -31,12 +31,17 @@ def step(
     rng_key: Array, state: State, minibatches: Any, target: Target, tuned: Parameters
 ) -> State:
     """Take GRADIENTS_A_STEP steps: one for each stacked minibatch, unless they are None."""
+    shape = state.position.shape
+    if target.needs_normal_noise:
+        coins = jax.random.normal(rng_key, (GRADIENTS_A_STEP, *shape), state.position.dtype)
+    else:
+        coins = jax.random.bits(rng_key, (1, *shape), jnp.uint32)
     return run(
         state,
         minibatches,
         target,
         GRADIENTS_A_STEP,
-        coins=jax.random.bits(rng_key, (1, *state.position.shape), jnp.uint32),
+        coins=coins,
         strides=tuned.step_size * tuned.scale,
         friction=-jnp.expm1(-sghmc.friction_rate(tuned.step_size)),
         gradient_noise=tuned.gradient_noise,
@@ -62,8 +67,9 @@ def run(
 ) -> State:
     """Take `gradients` steps from a position that is an array, or a list of layers.
 
-    `coins` are (words, ...) random uint32, with a bit for each weight and gradient. `strides` are
-    the step size times each weight's scale. `roots`, one a layer, turn momenta into velocities.
+    `coins` are (words, ...) random uint32, with a bit for each weight and gradient, or (gradients,
+    ...) normal numbers if the target needs those. `strides` are the step size times each weight's
+    scale. `roots`, one a layer, turn momenta into velocities.
 
     A run begins and ends halfway through a drift. There position and momentum are independent, so
     the target may change between runs: after a kick that would heat the stiff directions.
@@ -92,8 +98,12 @@ def run(
         kicks = each(lambda stride, *parts: stride * (parts[0] + parts[1]), strides, *slopes)
 
         def kicked(old: Array, kick: Array, words: Array) -> Array:
-            heads = (words[count // COINS_A_WORD] >> (count % COINS_A_WORD)) & 1
-            noise = (1 - kept**2) ** 0.5 * (2 * heads.astype(old.dtype) - 1)
+            if target.needs_normal_noise:
+                dose = words[count]
+            else:
+                heads = (words[count // COINS_A_WORD] >> (count % COINS_A_WORD)) & 1
+                dose = 2 * heads.astype(old.dtype) - 1
+            noise = (1 - kept**2) ** 0.5 * dose
             return (kept * old + (1 - friction / 2) * kick + noise).astype(old.dtype)
 
         momentum = each(kicked, momentum, mixed(kicks, transposed_roots), coins)

@@ -14,6 +14,7 @@ class Target(NamedTuple):
     log_likelihood_grad: Callable[[Any, Any], Any]  # (position, minibatch) -> estimate
     log_prior_grad: Callable[[Any], Any]
     bound: float | Array = math.inf
+    needs_normal_noise: bool = False  # Coins would bias a scale that thousands of weights share.
 
     @property
     def is_bounded(self) -> bool:

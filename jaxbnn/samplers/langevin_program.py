@@ -294,6 +294,7 @@ class LangevinProgram(Program):
             lambda position, batch: jax.grad(model.log_likelihood)(position, batch or data),
             partial(model.log_prior_grad, precision=prior.precision(in_slab)),
             bound,
+            needs_normal_noise=chain.log_global_scale is not None,
         )
         scale = preconditioner.position_scale(model, tuning.precision, prior.variance(in_slab))
         if model.learns_noise:
