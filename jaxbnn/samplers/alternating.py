@@ -95,5 +95,4 @@ class Alternating(Sampler):
 
 def _gradients(rows: int) -> int:
     """A long table's passes cost more, so more gradients are worth taking between them."""
-    most = 12 * np.clip(math.sqrt(rows / LONG), 1, 5)
-    return 50 * round(np.clip(rows / 4000, 1, most))
+    return 50 * round(np.clip(rows / 4000, 1, 15))
