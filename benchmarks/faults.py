@@ -21,10 +21,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from markdown_text import markdown, section
+from publishing import add_publish_option, hardware, show
 from result_cache import at_least
-from speed_parts.harness import markdown, section
 
 from jaxbnn import storage
+from jaxbnn.environment import describe_environment
 
 FIT = "fit table.csv --target y"
 JOBS = {
@@ -171,6 +173,7 @@ def main() -> None:
     parser.add_argument(
         "--folder", type=Path, help="on the file system to try (default: temporary)"
     )
+    add_publish_option(parser)
     args = parser.parse_args()
     rng, rows = np.random.default_rng(args.seed), []
     with tempfile.TemporaryDirectory(dir=args.folder) as name:
@@ -180,12 +183,13 @@ def main() -> None:
         ):
             rows.append({"job": job} | torment(JOBS[job], folder / job, len(kills), rng))
             print(rows[-1], file=sys.stderr, flush=True)
-        print(section("Kills", markdown(rows)), flush=True)
+        machines = [hardware(describe_environment())]
+        show("faults", "kills", section("Kills", markdown(rows)), machines, args)
         costs = [
             saving_costs(ROWS, folder / "many-draws", prior="mixture", draws=LONG_DRAWS),
             saving_costs(100_000, folder / "many-rows", warmup=10, draws=20),
         ]
-        print("\n" + section("Cost of saving", markdown(costs)))
+        show("faults", "saving", section("Cost of saving", markdown(costs)), machines, args)
     sys.exit(any(row["lost"] or row["different"] for row in rows))
 
 

@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from speed_parts.harness import markdown, section
+from markdown_text import markdown, section
 from speed_parts.worker import peak_gigabytes, stopwatch
 
 import jaxbnn

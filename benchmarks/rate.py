@@ -1,81 +1,117 @@
-"""The error of jaxbnn's posterior mean beside wavelets, smoothers and BART, on the same data.
+"""How fast the error falls on the four test functions, and how it compares with other methods.
 
     pip install ".[benchmark]"
-    python benchmarks/rate.py [--priors atoms] [--n N...] [--seeds 5] [--out results/sweep]
+    python benchmarks/rate.py [--parts PART...] [--publish]
 
-Our cells are the sweep's, and the peers' errors are kept beside them, so a rerun computes only
-what is missing or has changed. The tables go to standard output as Markdown.
+A rerun computes only what is missing. The Markdown goes to standard output, and figures to --out.
 """
 
 import argparse
-import hashlib
-import json
-import sys
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import rate_peers
+import starts
+from markdown_text import markdown, section
+from publishing import show
+from result_cache import ResultCache
+from scipy.stats import gmean
+from sweeps import add_sweep_options, cell_table, fitted_series, health, machines, run_all
 
-from jaxbnn.storage import write_atomically
-from jaxbnn.study.plan import DEFAULT, Plan
-from jaxbnn.study.protocol import PROTOCOL_VERSION, simulate
-from jaxbnn.study.sweep import run_sweep
+from jaxbnn.study.cells import Outcome
+from jaxbnn.study.figures import rate_figure
+from jaxbnn.study.plan import DEFAULT
+from jaxbnn.study.tables import format_number
+
+SPARSE = replace(DEFAULT, functions=("blocks", "heavisine"), priors=("relaxed", "spike_slab"))
+ADAPTIVE = replace(SPARSE, priors=("adaptive",), seeds=2)
+DETAILED_SIZE = 2048
+STARTS = replace(
+    SPARSE, priors=("gaussian", "mixture", *SPARSE.priors), sizes=(DETAILED_SIZE,), seeds=2
+)
+ERRORS = ["start_error", "draw_error", "mean_error", "rhat"]
+MOVES = ["flip_acceptance", "output_flip_acceptance", "mask_turnover", "connected_turnover"]
 
 
-def peer_errors(plan: Plan, folder: Path) -> pd.DataFrame:
-    """Each peer's error by function and n, averaged over seeds."""
-    source = hashlib.sha256(Path(rate_peers.__file__).read_bytes()).hexdigest()[:12]
-    cache = folder / f"peers-{PROTOCOL_VERSION}-{source}.json"
-    known = json.loads(cache.read_text()) if cache.exists() else {}
+def rates(folder: Path) -> tuple[str, Outcome]:
+    outcome = run_all([DEFAULT], folder)
+    svg = rate_figure(fitted_series(outcome), outcome.methods, outcome.sizes)
+    (folder / "rate.svg").write_text(svg, "utf-8")
+    return section("Rates", "![Draw error against n](rate.svg)", _exponents(outcome)), outcome
+
+
+def sparse(folder: Path) -> tuple[str, Outcome]:
+    outcome = run_all([replace(SPARSE, priors=("mixture",)), SPARSE, ADAPTIVE], folder)
+    detailed = cell_table(outcome).query(f"n == {DETAILED_SIZE}")
+    means = detailed.groupby(["prior", "function"], sort=False)[ERRORS + MOVES].mean()
+    return section(
+        "The paper's priors",
+        _exponents(outcome, without="mixture"),
+        f"Means at n = {DETAILED_SIZE}:",
+        _table(means),
+    ), outcome
+
+
+def start(folder: Path) -> tuple[str, Outcome]:
+    outcomes = {name: starts.run_from(name, STARTS, folder) for name in ("atoms", "adam")}
+    cells = pd.concat(cell_table(own).assign(start=name) for name, own in outcomes.items())
+    means = cells.groupby(["function", "prior", "start"])[[*ERRORS, MOVES[-1]]].mean()
+    return section("The start", _table(means)), outcomes["adam"]
+
+
+def peers(folder: Path) -> tuple[str, Outcome]:
+    outcome, cache = run_all([replace(DEFAULT, priors=("atoms",))], folder), ResultCache(folder)
+    cells, names = cell_table(outcome).rename(columns={"mean_error": "atoms"}), [*rate_peers.PEERS]
+    for name in names:
+        cells[name] = [
+            rate_peers.error(name, cell.truth, cell.n, cell.seed, cache)
+            for cell, _ in outcome.finished
+        ]
+    table = cells.groupby(["function", "n"], sort=False)[["atoms", *names]].mean()
+    table["ratio"] = table["atoms"] / table[names].min(axis=1)
+    losses = [
+        f"{row[names].idxmin()} on {function} at n = {n}, by {row['ratio'] - 1:.1%}"
+        for (function, n), row in table.query("ratio > 1").iterrows()
+    ]
+    return section(
+        "Accuracy beside peers",
+        _table(table),
+        f"The ratios' geometric mean is {gmean(table['ratio']):.2f}. "
+        f"`atoms` loses to: {'; '.join(losses) or 'no peer'}.",
+    ), outcome
+
+
+PARTS = {part.__name__: part for part in (rates, sparse, start, peers)}
+
+
+def _exponents(outcome: Outcome, without: str = "") -> str:
     rows = []
-    for (name, peer), n, function, seed in product(
-        rate_peers.PEERS.items(), plan.sizes, plan.functions, range(plan.seeds)
-    ):
-        if n > peer.largest_n:
-            continue
-        key = f"{name}, {function}, n = {n}, seed {seed}"
-        if key not in known:
-            print(key, file=sys.stderr)
-            data = simulate(function, n, seed)
-            known[key] = float(np.sqrt(np.mean((peer.estimate(data) - data.f0) ** 2)))
-            write_atomically(cache, json.dumps(known).encode())
-        rows.append({"function": function, "n": n, "peer": name, "error": known[key]})
-    return pd.DataFrame(rows).pivot_table("error", ["function", "n"], "peer", sort=False)
+    for series in sorted(fitted_series(outcome), key=lambda own: outcome.methods.index(own.method)):
+        exponent, low, high, caveat = series.slope
+        row = {"prior": series.method.prior, "function": series.truth.name}
+        row["exponent"] = f"{exponent:.3f}" + f" ({low:.3f} to {high:.3f})" * (not caveat)
+        for bound in "minimax", "linear":
+            row[bound] = format_number(getattr(series.truth, bound), ".3f")
+        rows.append(row | health(series))
+    return markdown([row for row in rows if row["prior"] != without])
+
+
+def _table(table: pd.DataFrame) -> str:
+    return markdown(table.astype(np.float64).reset_index().to_dict("records"))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--priors", nargs="+", default=["atoms"])
-    parser.add_argument("--n", nargs="+", type=int, default=DEFAULT.sizes)
-    parser.add_argument("--seeds", type=int, default=DEFAULT.seeds)
-    parser.add_argument("--out", type=Path, default=Path("results/sweep"))
-    args = parser.parse_args()
-    plan = replace(DEFAULT, priors=args.priors, sizes=args.n, seeds=args.seeds)
-
-    outcome = run_sweep(plan, args.out)
-    if outcome.failures:
-        sys.exit(f"{len(outcome.failures)} cells failed, so the comparison would be unfair.")
-    ours = pd.DataFrame(
-        {"prior": cell.method.prior, "function": cell.truth.name, "n": cell.n, **result.metrics}
-        for cell, result in outcome.finished
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    peers = peer_errors(plan, args.out)
-    for prior, cells in ours.groupby("prior", sort=False):
-        errors = cells.groupby(["function", "n"], sort=False)["mean_error"].mean()
-        table = errors.to_frame(prior).join(peers)
-        table["ratio"] = table[prior] / table[peers.columns].min(axis=1)
-        shown = table.map(lambda value: "" if np.isnan(value) else f"{value:.3g}").reset_index()
-        print(f"\n## {prior}\n\n{shown.to_markdown(index=False, disable_numparse=True)}\n")
-        geometric_mean = np.exp(np.log(table["ratio"]).mean())
-        print(
-            f"Ratio to the best peer: geometric mean {geometric_mean:.3f}, "
-            f"largest {table['ratio'].max():.3f}."
-        )
-        coverage = cells.groupby("function", sort=False)["coverage"].mean()
-        print("Coverage of 90% bands:", ", ".join(f"{f} {c:.3f}" for f, c in coverage.items()))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    add_sweep_options(parser, "results/rate")
+    args = parser.parse_args()
+    for part in args.parts:
+        text, outcome = PARTS[part](args.out)
+        show("rate", part, text, machines(outcome), args)
 
 
 if __name__ == "__main__":

@@ -3,17 +3,20 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pywt
+from result_cache import ResultCache, Values, digest
 from scipy.signal import fftconvolve
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-from jaxbnn.study.protocol import NOISE, Dataset
+from jaxbnn.study.protocol import NOISE, PROTOCOL_VERSION, Dataset, simulate
+from jaxbnn.study.truth import Truth
 
-SMOOTHER_BINS = 2**17
+SMOOTHER_BINS = {1: 2**17, 2: 2**9}  # Along each axis, by dimension.
 UNTHRESHOLDED_LEVELS = 3
 
 
@@ -32,18 +35,33 @@ def wavelet(name: str, data: Dataset) -> np.ndarray:
 
 def oracle_smoother(data: Dataset) -> np.ndarray:
     """The local-constant or local-linear Gaussian smoother closest to the truth."""
-    bins = np.minimum((data.x * SMOOTHER_BINS).astype(int), SMOOTHER_BINS - 1)
-    counts, sums = (np.bincount(bins, weights, SMOOTHER_BINS) for weights in (None, data.y))
+    x = data.x.reshape(len(data.x), -1)
+    (n, d), side = x.shape, SMOOTHER_BINS[x.shape[1]]
+    bins = tuple(np.minimum((x * side).astype(int), side - 1).T)
+    counts, sums = (np.histogramdd(x, side, [(0, 1)] * d, weights=w)[0] for w in (None, data.y))
+    terms = np.eye(d + 1, d, -1, dtype=int)  # Each input's power: the constant, then the slopes.
     candidates = []
-    for bandwidth in np.geomspace(0.25 / len(data.x), 0.3, 40) * SMOOTHER_BINS:
-        reach = min(int(5 * bandwidth) + 1, SMOOTHER_BINS)
+    for bandwidth in np.geomspace(0.25 / n ** (1 / d), 0.3, 40) * side:
+        reach = min(int(5 * bandwidth) + 1, side)
         offsets = np.arange(-reach, reach + 1) / bandwidth
-        moments = [offsets**power * np.exp(-(offsets**2) / 2) for power in range(3)]
-        s0, s1, s2 = (fftconvolve(counts, moment, "same")[bins] for moment in moments)
-        t0, t1 = (fftconvolve(sums, moment, "same")[bins] for moment in moments[:2])
-        s2 += 1e-6  # A lone point has no slope.
-        candidates += [t0 / s0, (s2 * t0 - s1 * t1) / (s2 * s0 - s1**2)]
+        moment = {
+            tuple(powers): _smoothed(counts, offsets, powers)[bins]
+            for powers in np.unique((terms[:, None] + terms).reshape(-1, d), axis=0)
+        }
+        matrices = np.transpose([[moment[tuple(a + b)] for a in terms] for b in terms])
+        matrices += 1e-6 * np.diag(terms.sum(axis=1))  # A lone point has no slope.
+        sides = np.transpose([_smoothed(sums, offsets, powers)[bins] for powers in terms])
+        linear = np.linalg.solve(matrices, sides[..., None])[:, 0, 0]
+        candidates += [sides[:, 0] / matrices[:, 0, 0], linear]
     return min(candidates, key=lambda estimate: np.mean((estimate - data.f0) ** 2))
+
+
+def _smoothed(grid: np.ndarray, offsets: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    for axis, power in enumerate(powers):
+        kernel = offsets**power * np.exp(-(offsets**2) / 2)
+        shape = np.where(np.arange(grid.ndim) == axis, -1, 1)
+        grid = fftconvolve(grid, kernel.reshape(shape), "same", axes=axis)
+    return grid
 
 
 def gaussian_process(data: Dataset) -> np.ndarray:
@@ -90,3 +108,17 @@ PEERS = {
     "Gaussian process": Peer(gaussian_process, largest_n=2048),
     "bartz": Peer(bart),
 }
+
+
+def error(peer: str, truth: Truth, n: int, seed: int, cache: ResultCache) -> float:
+    """The peer's root mean square error at the inputs, or NaN if n is too large for it."""
+
+    def compute() -> Values:
+        data = simulate(truth, n, seed)
+        return {"error": float(np.sqrt(np.mean((PEERS[peer].estimate(data) - data.f0) ** 2)))}
+
+    if n > PEERS[peer].largest_n:
+        return np.nan
+    source = digest(Path(__file__).read_bytes())
+    identity = {"protocol": PROTOCOL_VERSION, "function": truth.fingerprint, "code": source}
+    return cache.load_or_compute(f"{peer}-{truth.name}-{n}-{seed}", identity, compute)["error"]

@@ -5,8 +5,8 @@
     python benchmarks/speed.py --data DIR --bde-python PYTHON --baseline CHECKOUT
 
 Each measurement runs in a process of its own, on whatever devices JAX finds, and is kept in --out,
-so an interrupted run resumes. Run nothing else meanwhile, and pass --fresh on another machine or
-after a change of code. The Markdown goes to standard output, and figures to --out.
+so an interrupted run resumes. Run nothing else meanwhile, and pass --fresh after a change of code.
+The Markdown goes to standard output, and figures to --out.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from publishing import add_publish_option, show
 from result_cache import add_cache_options, at_least
 from speed_parts.harness import Bench, FailedMeasurement
 
@@ -25,6 +26,7 @@ PARTS = {
     "draws": "effective draws a second on one small posterior, beside NUTS",
     "atom_moves": "effective draws a second under the atoms prior",
     "scale": "time and memory up to a million rows",
+    "intervals": "time and memory of predictive intervals for a million rows",
     "startup": "compilations and the command line's delay",
 }
 
@@ -44,6 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         "--peer-seconds", type=at_least(1), default=600, help="stop a peer's fit after this long"
     )
     add_cache_options(parser, "results/speed")
+    add_publish_option(parser)
     args = parser.parse_args()
     args.parts = args.parts or list(PARTS)
     if "answers" in args.parts and not args.data:
@@ -58,10 +61,10 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     bench, failed = Bench(args), []
-    print(f"# Speed\n\n{bench.environment}", flush=True)
     for part in args.parts:
         try:
-            print(f"\n{import_module(f'speed_parts.{part}').report(bench)}", flush=True)
+            text = import_module(f"speed_parts.{part}").report(bench)
+            show("speed", part, text, [bench.environment], args)
         except FailedMeasurement as error:
             print(f"failed with {error}", file=sys.stderr)
             failed.append(part)

@@ -25,7 +25,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tabular_methods
+from publishing import add_publish_option, show
 from result_cache import ResultCache, Values, add_cache_options, at_least, digest
+from speed_parts.harness import hardware_elsewhere
 from tabular_methods import METHODS
 from tabular_report import OURS, TABLES, report
 
@@ -90,7 +92,7 @@ def run_fit(python: str, method: str, values: np.ndarray, split: int, limit: int
             return {"unfinished_after": float(limit)}
         if process.returncode:
             raise FailedFit(f"exit status {process.returncode}\n{process.stderr[-2000:]}")
-        return json.loads(result_file.read_text())
+        return json.loads(result_file.read_text()) | {"hardware": hardware_elsewhere()}
 
 
 def fit_missing(args: argparse.Namespace, tables: dict[str, np.ndarray], cache: ResultCache) -> int:
@@ -151,6 +153,7 @@ def parse_arguments() -> argparse.Namespace:
         "--peer-seconds", type=at_least(1), default=600, help="stop a peer's fit after this long"
     )
     add_cache_options(parser, "results/tabular")
+    add_publish_option(parser)
     args = parser.parse_args()
     if args.methods is None:
         args.methods = [method for method in METHODS if method != "bde" or args.bde_python]
@@ -167,7 +170,8 @@ def main() -> None:
     results = kept_results(tables, cache)
     if results.empty:
         sys.exit(f"{args.out} holds no results for these tables.")
-    print(report(results))
+    machines = results.get("hardware", pd.Series()).dropna()
+    show("tabular", "tables", report(results), machines, args)
     if failures:
         sys.exit(f"{failures} fit(s) failed, and are missing from the tables.")
 

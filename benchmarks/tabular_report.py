@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import pandas as pd
+from markdown_text import markdown
 
 OURS = "jaxbnn"
 METRICS = ["rmse", "nll", "coverage", "seconds"]
@@ -50,12 +51,12 @@ def report(results: pd.DataFrame) -> str:
     peers = beside_peers(results[results["method"] != OURS], ours)
     sections = []
     if len(ours):
-        sections += ["## jaxbnn on all splits run", _markdown(_own_rows(ours)), SOURCES]
+        sections += ["## jaxbnn on all splits run", markdown(_own_rows(ours)), SOURCES]
     if len(peers):
         caption = "Each cell is the peer's mean / jaxbnn's mean, on the splits that both finished."
-        sections += ["## Beside peers", caption, _markdown(_peer_rows(peers))]
+        sections += ["## Beside peers", caption, markdown(_peer_rows(peers))]
     if len(ours):
-        sections += ["## Targets", _markdown(targets(ours, peers))]
+        sections += ["## Targets", markdown(targets(ours, peers))]
     sections.append(f"Versions: {', '.join(results['version'].dropna().unique())}.")
     return "\n\n".join(sections)
 
@@ -147,7 +148,3 @@ def _peer_rows(peers: pd.DataFrame) -> list[dict[str, str]]:
         }
         for row in peers.to_dict("records")
     ]
-
-
-def _markdown(rows: list[dict[str, str]]) -> str:
-    return pd.DataFrame(rows).to_markdown(index=False, disable_numparse=True)

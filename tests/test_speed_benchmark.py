@@ -61,6 +61,7 @@ def test_a_measurement_is_made_once_in_another_process(part, tmp_path):
         ("jumps", "| heavisine | 32768 | 2 |"),
         ("atom_moves", "| power | baseline | 2 |"),
         ("scale", "| heavisine | 524288 | 1 | 2 |"),
+        ("intervals", "| 2 | 2 | 2 |"),
     ],
 )
 def test_a_slow_part_calls_its_measurements_and_reports_them(

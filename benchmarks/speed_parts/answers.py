@@ -4,11 +4,12 @@ import math
 from functools import partial
 from pathlib import Path
 
+from markdown_text import figure, markdown, section, spread
 from matplotlib.figure import Figure
 from result_cache import Values
 from tabular import read_table, standard_split
 
-from speed_parts.harness import Bench, figure, markdown, median, section, spread
+from speed_parts.harness import Bench, median
 from speed_parts.table_fits import fit_table
 
 TABLES = "concrete", "energy", "kin8nm"

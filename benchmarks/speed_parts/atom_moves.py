@@ -3,13 +3,14 @@
 from functools import partial
 
 import numpy as np
+from markdown_text import markdown, section, spread
 from result_cache import Values
 from tabular import read_table, standard_split
 
 import jaxbnn
 from jaxbnn.study.plan import DEFAULT
 from jaxbnn.study.protocol import NOISE, simulate
-from speed_parts.harness import Bench, markdown, median, section, spread
+from speed_parts.harness import Bench, median
 from speed_parts.worker import stopwatch
 
 ROWS = 8192
@@ -37,11 +38,16 @@ def report(bench: Bench) -> str:
     for problem, (train, test, noise, seeds) in problems.items():
         run = partial(bench.measure, sample_atoms, problem=problem, train=train, test=test)
         results = [
-            [run(seed=seed, noise=noise, checkout=own) for own in checkouts.values()]
+            [
+                run(seed=seed, noise=noise, checkout=own, is_peer=own is not None)
+                for own in checkouts.values()
+            ]
             for seed in seeds
         ]
+        if stopped := [pair[-1] for pair in results if "unfinished_after" in pair[-1]]:
+            results = [pair[:1] for pair in results]
         rates = np.array([[own["ess"] / own["running"] for own in pair] for pair in results])
-        for column, name in enumerate(checkouts):
+        for column, name in enumerate(list(checkouts)[: rates.shape[1]]):
             runs = [pair[column] for pair in results]
             row = {"problem": problem, "code": name}
             row |= {
@@ -49,6 +55,9 @@ def report(bench: Bench) -> str:
             }
             row["ESS a second"] = spread(rates[:, column])
             rows.append(row | ({"speed-up": spread(rates[:, 0] / rates[:, 1])} if column else {}))
+        if stopped:
+            limit = f"stopped at {stopped[0]['unfinished_after']:g}"
+            rows.append({"problem": problem, "code": "baseline", "running": limit})
     return section(
         "Atom moves",
         f"Default fits of {ROWS} rows, or of power's first split with one seed. The rate counts "

@@ -5,13 +5,14 @@ from functools import partial
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from markdown_text import markdown, section, spread
 from result_cache import Values
 
 import jaxbnn
 from jaxbnn import diagnostics
 from jaxbnn.study.protocol import NOISE, simulate
 from speed_parts import stock
-from speed_parts.harness import Bench, markdown, median, section, spread
+from speed_parts.harness import Bench, median
 from speed_parts.worker import stopwatch
 
 FUNCTION, ROWS = "heavisine", 128
@@ -82,7 +83,7 @@ def report(bench: Bench) -> str:
             row["ratio of widths"] = spread(pooled(name, "widths") / pooled(REFERENCE, "widths"))
         rows.append(row)
     return section(
-        "Effective draws on a small posterior",
+        "Effective draws",
         f"A {DEPTH} x {WIDTH} network on {ROWS} rows of {FUNCTION}, {stock.CHAINS} chains of "
         f"{DRAWS} draws. ESS is the median over the rows, and its rate counts warm-up but not "
         "compiling. The last two columns pool the repeats and compare with NUTS: the root mean "

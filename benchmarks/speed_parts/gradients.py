@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.stats import norm
+from markdown_text import markdown, section, spread
 from result_cache import Values
 
 import jaxbnn
@@ -22,7 +23,7 @@ from jaxbnn.engine.loop import Engine
 from jaxbnn.model import Data, Model
 from jaxbnn.network import matmul
 from speed_parts import stock
-from speed_parts.harness import Bench, geometric_mean, markdown, section, spread
+from speed_parts.harness import Bench, geometric_mean
 from speed_parts.worker import stopwatch
 
 ROWS, NOISE = 8192, 0.2

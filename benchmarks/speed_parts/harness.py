@@ -1,4 +1,4 @@
-"""Run measurements in fresh processes, keep their results, and write them as Markdown."""
+"""Run measurements in fresh processes, and keep their results."""
 
 import argparse
 import inspect
@@ -9,12 +9,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from result_cache import ResultCache, Values, digest
 
 BENCHMARKS = Path(__file__).parent.parent
@@ -30,8 +28,7 @@ class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.seeds = args, range(args.repeats)
         self._cache = ResultCache(args.out, args.fresh)
-        # Asking here would hold an accelerator's memory for as long as the benchmark runs.
-        self.environment = _run(describe_environment, {})["text"]
+        self.environment = hardware_elsewhere()
 
     def measure(
         self,
@@ -87,23 +84,17 @@ def _run(
         return json.loads(result.read_text())
 
 
-def describe_environment() -> Values:
-    import jax
-
-    devices = jax.local_devices()
-    versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "blackjax", "numpyro"))
-    return {"text": f"{len(devices)} x {devices[0].device_kind}, {versions}."}
+def hardware_elsewhere() -> str:
+    """Asking in this process would hold an accelerator's memory for as long as it runs."""
+    return _run(describe_hardware, {})["text"]
 
 
-def figure(value: float) -> str:
-    """Three significant digits, without an exponent."""
-    return np.format_float_positional(value, 3, fractional=False, trim="-")
+def describe_hardware() -> Values:
+    from publishing import hardware
 
+    from jaxbnn.environment import describe_environment
 
-def spread(values: Iterable[float]) -> str:
-    """The median, and the range if there are several values."""
-    low, median, high = map(figure, np.quantile(values := list(values), [0, 0.5, 1]))
-    return median + f" ({low} to {high})" * (len(values) > 1)
+    return {"text": hardware(describe_environment())}
 
 
 def median(results: Iterable[Values], key: str) -> float:
@@ -112,18 +103,3 @@ def median(results: Iterable[Values], key: str) -> float:
 
 def geometric_mean(values: Iterable[float]) -> float:
     return float(np.exp(np.mean(np.log(list(values)))))
-
-
-def markdown(rows: list[Values]) -> str:
-    shown = [
-        {
-            key: figure(value) if isinstance(value, float) else str(value)
-            for key, value in row.items()
-        }
-        for row in rows
-    ]
-    return pd.DataFrame(shown).fillna("").to_markdown(index=False, disable_numparse=True)
-
-
-def section(title: str, *paragraphs: str) -> str:
-    return "\n\n".join([f"## {title}", *filter(None, paragraphs)])

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import rate_peers
+from markdown_text import markdown, section
 from result_cache import Values
 
 from jaxbnn.fitting import fit
@@ -12,7 +13,7 @@ from jaxbnn.samplers import ReversibleJump
 from jaxbnn.study.plan import DEFAULT
 from jaxbnn.study.protocol import NOISE, simulate
 from speed_parts.answers import comparison
-from speed_parts.harness import Bench, markdown, section
+from speed_parts.harness import Bench
 from speed_parts.worker import stopwatch
 
 SIZES = 2048, 32768

@@ -3,15 +3,15 @@
 from itertools import product
 
 import numpy as np
+from markdown_text import markdown, section
 from result_cache import Values
 
 from jaxbnn.fitting import fit
 from jaxbnn.study.protocol import NOISE, simulate
-from speed_parts.harness import Bench, markdown, section
+from speed_parts.harness import Bench
 from speed_parts.worker import peak_gigabytes, stopwatch
 
 SIZES, INPUTS, TEST_ROWS = (10**4, 10**5, 10**6), 10, 10**4
-PREDICTED_ROWS, PREDICTOR_ROWS = 10**6, 1000
 JUMP_SIZES, JUMP_SEEDS = (32768, 131072, 524288), 2
 
 
@@ -46,22 +46,6 @@ def boost_friedman(rows: int) -> Values:
     return times | {"error": _error(model.predict(new_x), truth)}
 
 
-def predict_friedman(rows: int) -> Values:
-    posterior = fit(*friedman(PREDICTOR_ROWS, 0)[:2])
-    x, y, _ = friedman(rows, 1)
-    before = peak_gigabytes()
-    with stopwatch() as times:
-        low, high = posterior.interval(x, of="y")
-    return {
-        "rows": rows,
-        "seconds": times["seconds"],
-        "GB before": before,
-        "GB after": peak_gigabytes(),
-        "GB of all values": 8 * posterior.noise.size * rows / 1e9,
-        "coverage": float(np.mean((low <= y) & (y <= high))),
-    }
-
-
 def fit_jumps(function: str, n: int, seed: int) -> Values:
     data = simulate(function, n, seed)
     with stopwatch() as times:
@@ -86,8 +70,6 @@ def report(bench: Bench) -> str:
         f"The default fit of Friedman's first function in {INPUTS} inputs. GB is the process's "
         "peak, and the error is against the truth at new rows.",
         markdown(tables),
-        f"90% predictive intervals from a default fit of {PREDICTOR_ROWS} rows:",
-        markdown([bench.measure(predict_friedman, rows=PREDICTED_ROWS)]),
         "The atoms prior:",
         markdown(jumps),
     )

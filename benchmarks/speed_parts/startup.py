@@ -8,10 +8,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+from markdown_text import markdown, section, spread
 from result_cache import Values
 
 from jaxbnn.fitting import fit
-from speed_parts.harness import Bench, markdown, section, spread
+from speed_parts.harness import Bench
 from speed_parts.scale import friedman
 from speed_parts.worker import stopwatch
 

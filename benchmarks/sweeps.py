@@ -1,0 +1,64 @@
+"""Several sweeps in one folder, read as one."""
+
+import argparse
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+from publishing import add_publish_option, hardware
+
+from jaxbnn.cli.common import enable_compilation_cache
+from jaxbnn.study.cells import Outcome
+from jaxbnn.study.plan import Plan
+from jaxbnn.study.sweep import run_sweep
+from jaxbnn.study.tables import Series, is_unmixed, list_series
+
+
+def add_sweep_options(parser: argparse.ArgumentParser, folder: str) -> None:
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=Path(folder),
+        help="where fits are kept; choose another after a change of code",
+    )
+    add_publish_option(parser)
+
+
+def run_all(plans: Iterable[Plan], folder: Path) -> Outcome:
+    enable_compilation_cache()
+    whole = Outcome([], [], [])
+    for plan in plans:
+        outcome = run_sweep(plan, folder)
+        if outcome.failures:
+            sys.exit(f"{len(outcome.failures)} fits failed, so the figures would be unfair.")
+        whole.cells.extend(outcome.cells)
+        whole.finished.extend(outcome.finished)
+    return whole
+
+
+def fitted_series(outcome: Outcome) -> list[Series]:
+    return [each for each in list_series(outcome) if each.fits]
+
+
+def machines(outcome: Outcome) -> list[str]:
+    return [hardware(result.environment) for _, result in outcome.finished]
+
+
+def cell_table(outcome: Outcome) -> pd.DataFrame:
+    """A row for each fit, with its metrics and its sampler's statistics."""
+    return pd.DataFrame(
+        {"prior": cell.method.prior, "function": cell.truth.name, "n": cell.n, "seed": cell.seed}
+        | result.metrics
+        | result.statistics
+        for cell, result in outcome.finished
+    )
+
+
+def health(series: Series) -> dict[str, str]:
+    results = [result for fits in series.fits.values() for _, result in fits]
+    coverage = sum(result.metrics["coverage"] for result in results) / len(results)
+    return {
+        "coverage": f"{coverage:.2f}",
+        "not mixed": f"{sum(map(is_unmixed, results))} of {len(results)}",
+    }
