@@ -1,15 +1,45 @@
-"""Run an example as the manual prints it."""
+"""The pages of the manual, and their examples as printed."""
 
 import re
 from pathlib import Path
 
-DOCS = Path(__file__).parent.parent / "docs"
+ROOT = Path(__file__).parent.parent
+PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
 
 
-def run_example(page, heading):
-    """Run the first Python block under a heading, and return its variables."""
-    text = (DOCS / page).read_text(encoding="utf-8")
-    found = re.search(rf"^#+ {re.escape(heading)}\n.*?```python\n(.*?)```", text, re.M | re.S)
-    variables = {}
-    exec(compile(found[1], page, "exec"), variables)
-    return variables
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def examples(page):
+    """The page's Python blocks, compiled so that a traceback points at their lines."""
+    text = read(page)
+    return [
+        compile("\n" * text.count("\n", 0, block.start(2)) + block[2], ROOT / page, "exec")
+        for block in FENCED.finditer(text)
+        if block[1] == "python"
+    ]
+
+
+def run(page, **given):
+    """Run the page's examples in turn, and return the variables after each."""
+    variables, after = {"__name__": __name__, **given}, []
+    for example in examples(page):
+        exec(example, variables)
+        after.append(dict(variables))
+    return after
+
+
+def links(page):
+    """The (file, anchor) of each relative link. The anchor may be empty."""
+    prose = re.sub(r"`[^`\n]*`", "", FENCED.sub("", read(page)))
+    targets = re.findall(r"\]\(((?!\w+:)[^)#]*)#?([^)]*)\)", prose)
+    own = ROOT / page
+    return [(own.parent / file if file else own, anchor) for file, anchor in targets]
+
+
+def anchors(page):
+    """Those that GitHub gives the page's headings."""
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", read(page)), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from documented import run_example
 from monte_carlo import STEP_BIAS, Moments, assert_moments_agree, moments
 
 import jaxbnn
@@ -128,17 +127,6 @@ def test_curvature_equals_that_of_the_same_network_with_known_layers(monkeypatch
     )
     np.testing.assert_allclose(found.diagonal, known.diagonal, rtol=1e-4)
     np.testing.assert_allclose(found.gradient_variance, known.gradient_variance, rtol=1e-4)
-
-
-def test_the_documented_example_fits_with_every_default():
-    example = run_example("extending.md", "Your own function")
-    posterior, x, truth = example["posterior"], example["x"], example["truth"]
-    assert posterior.settings["prior"] == describe_fit(len(x), 1, prior=Mixture())["prior"]
-    assert example["params"]["hidden"]["weights"].shape == (4, 200, 1, 16)
-    assert np.sqrt(np.mean((posterior.predict(x) - truth) ** 2)) < 0.7
-    assert posterior.noise.mean() == pytest.approx(2, rel=0.2)
-    assert posterior.summary().statistics["temperature"] == pytest.approx(1, abs=0.1)
-    assert posterior.summary().warnings == ()
 
 
 def test_a_name_means_the_dense_prior_even_with_one_input():

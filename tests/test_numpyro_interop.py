@@ -6,7 +6,6 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from documented import run_example
 from numpyro import handlers
 from numpyro.infer.util import potential_energy
 from scipy import stats
@@ -90,20 +89,6 @@ def test_the_density_that_nuts_sees_integrates_to_one_under_sampled_arguments(ki
 
     total, slopes = jax.jit(jax.value_and_grad(mass))((0.2, 1.0))
     np.testing.assert_allclose([total, *slopes], [1, 0, 0], atol=1e-4)
-
-
-def test_the_documented_example_recovers_the_group_effects():
-    example = run_example("extending.md", "A network plus a group effect")
-    effects, truth = np.asarray(example["draws"]["effect"]), example["true_effect"]
-    assert np.all(effects.std(axis=0) < 0.1)
-    assert np.all(abs(effects.mean(axis=0) - truth) < 3.5 * effects.std(axis=0))
-    # Without the network, the groups' means are far off.
-    y, group = example["y"], example["group"]
-    means = np.bincount(group, y) / np.bincount(group)
-    assert abs(means - means.mean() - truth).max() > 0.35
-    low, high = np.quantile(example["new_y"], [0.05, 0.95], axis=0)
-    assert np.mean((low < y) & (y < high)) == pytest.approx(0.9, abs=0.07)
-    assert np.mean(high - low) == pytest.approx(2 * 1.645 * 0.3, rel=0.2)
 
 
 @pytest.mark.parametrize(
