@@ -12,7 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from documented import PAGES, anchors, examples, links, read, run
+from documented import PAGES, REPORTS, anchors, examples, links, read, run
 from numpyro import handlers
 from small_fit import rms
 
@@ -62,8 +62,7 @@ def test_the_readme_finds_its_function():
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in IN_FULL and examples(page)])
 def test_the_examples_run_after_the_readmes(page, monkeypatch):
-    # The paper's literal sizes allow few rows.
-    given = readme() | {name: readme()[name][:100] for name in "xy"} | {"x_new": [0.1, 0.9]}
+    given = readme() | {"x_new": [0.1, 0.9]}
     monkeypatch.setattr("jaxbnn.fit", stand_in)
     monkeypatch.setattr("jaxbnn.estimator.fit", stand_in)
     houses.TABLE.to_csv("houses.csv", index=False)
@@ -114,7 +113,7 @@ def test_your_own_models():
     assert trace["theta"]["fn"].base_dist.base_dist.slab_probability == 0.25
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", PAGES + REPORTS)
 def test_links_resolve(page):
     broken = [
         f"{file.name}#{anchor}"

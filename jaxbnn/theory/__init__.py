@@ -1,7 +1,7 @@
 """The formulas of Lee and Lee (2022), in NumPy and SciPy only.
 
 Numbers in parentheses are the equation numbers of "Asymptotic Properties for Bayesian Neural
-Network in Besov Space". docs/theory.md lists where this package departs from the printed paper.
+Network in Besov Space". docs/paper.md lists where this package departs from the printed paper.
 """
 
 from jaxbnn.theory.besov import besov_norm, estimate_smoothness, modulus_of_smoothness
