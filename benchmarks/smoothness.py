@@ -114,6 +114,7 @@ def report(series: list[Series], cache: ResultCache) -> tuple[str, dict[str, str
         for name, each in ("atoms", own), ("adaptive", adaptive[index]):
             row[name] = np.mean([result.metrics["mean_error"] for _, result in each.fits[n]])
         row[SMOOTHER] = np.mean(errors[SMOOTHER][index][n])
+        row["atoms over smoother"] = row["atoms"] / row[SMOOTHER]
         largest.append(row | {f"atoms: {key}": value for key, value in health(own).items()})
     return "\n\n".join(
         [
