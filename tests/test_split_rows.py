@@ -20,8 +20,9 @@ from jaxbnn.stopping import Stopped
 pytestmark = pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
 
 SMALL_HYBRID = Hybrid(width=4, depth=2, corners=16)
+WITHOUT_PILOT = Alternating(gradients=25, most_rounds=1, pilot_rows=10**6)
 CASES = {
-    "hybrid": {"prior": SMALL_HYBRID, "sampler": Alternating(gradients=25, most_rounds=1)},
+    "hybrid": {"prior": SMALL_HYBRID, "sampler": WITHOUT_PILOT},
     "atoms": {"prior": "atoms", "sampler": ReversibleJump(thin=4, capacity=14, most_rounds=1)},
     "full batch": {"prior": "gaussian", "sampler": MCLMC(thin=2)},
 }
