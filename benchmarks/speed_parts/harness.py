@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,7 @@ def _run(
         return json.loads(result.read_text())
 
 
+@cache
 def hardware_elsewhere() -> str:
     """Asking in this process would hold an accelerator's memory for as long as it runs."""
     return _run(describe_hardware, {})["text"]

@@ -108,13 +108,13 @@ class HybridProgram(Program):
         """What the pilot handed over, on all rows."""
         own = found.corners
         faces = own.faces._replace(width=ramps.mark_from_width(own.faces.width, data.rows))
-        placed = geometry.place(faces._replace(side=faces.side * own.is_present), data.quantiles)
+        own = own._replace(faces=faces)
         values, tilts = self.model.dense.on_table(found.theta, data.x, found.gates.ports)
         return found._replace(
-            corners=own._replace(faces=faces),
+            corners=own,
             dense_values=values.astype(float),
             tilts=tilts.astype(float),
-            corner_values=own.constant + geometry.total(placed, own.weights, data.x),
+            corner_values=own.constant + geometry.total(_placed(own, data), own.weights, data.x),
         )
 
     def _blank(self, normals: Array, data: HybridData) -> Position:
@@ -272,7 +272,10 @@ class HybridProgram(Program):
     def _parameters(self, position: Position, data: HybridData) -> tuple:
         """The fields of `HybridDraws`."""
         own = position.corners
-        faces = own.faces._replace(side=own.faces.side * own.is_present)
-        placed = geometry.place(faces, data.quantiles)
+        placed = _placed(own, data)
         noise = self.model.noise(position.log_noise, data)
         return position.theta, position.gates.ports, noise, own.constant, own.weights, *placed
+
+
+def _placed(own: Corners, data: HybridData) -> geometry.Placed:
+    return geometry.place(own.faces._replace(side=own.faces.side * own.is_present), data.quantiles)

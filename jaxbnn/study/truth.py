@@ -47,12 +47,10 @@ class Truth:
     @property
     def linear(self) -> float | None:
         """The best exponent of linear estimators, which is stated for some s, p and d only."""
+        if self.s is None or self.p is None or self.d > 1:
+            return None
         try:
-            return (
-                theory.linear_exponent(self.s, self.p)
-                if self.s and self.p and self.d == 1
-                else None
-            )
+            return theory.linear_exponent(self.s, self.p)
         except ValueError:
             return None
 
