@@ -46,9 +46,12 @@ class ResultCache:
             print("jaxbnn's code has changed since some results. See --fresh.", file=sys.stderr)
         return result
 
-    def load_or_compute(self, name: str, identity: Values, compute: Callable[[], Values]) -> Values:
+    def load_or_compute(
+        self, name: str, identity: Values, compute: Callable[[], Values], limit: float = 0
+    ) -> Values:
+        """A kept run that was stopped before `limit` seconds is tried again."""
         result = None if self.fresh else self.load(name, identity)
-        if result is None:
+        if result is None or result.get("unfinished_after", limit) < limit:
             print(name, end=": ", file=sys.stderr, flush=True)
             result = compute()
             figures = {key: value for key, value in result.items() if isinstance(value, float)}

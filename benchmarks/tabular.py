@@ -29,7 +29,7 @@ from publishing import add_publish_option, show
 from result_cache import ResultCache, Values, add_cache_options, at_least, digest
 from speed_parts.harness import hardware_elsewhere
 from tabular_methods import METHODS
-from tabular_report import OURS, TABLES, report
+from tabular_report import OURS, PARTS, TABLES, sections
 
 from jaxbnn.fitting import describe_fit
 
@@ -108,7 +108,7 @@ def fit_missing(args: argparse.Namespace, tables: dict[str, np.ndarray], cache: 
         fit = partial(run_fit, python, method, values, split, args.peer_seconds)
         try:
             result = cache.load_or_compute(
-                _name(table, split, method), identity(method, values), fit
+                _name(table, split, method), identity(method, values), fit, args.peer_seconds
             )
         except FailedFit as error:
             print(f"failed with {error}", file=sys.stderr)
@@ -148,6 +148,9 @@ def parse_arguments() -> argparse.Namespace:
         metavar="K",
         help="fit the first K splits; 0 only reports (default: all, but 3 for bartz and bde)",
     )
+    parser.add_argument(
+        "--parts", nargs="+", choices=PARTS, default=PARTS, help="the sections to print or publish"
+    )
     parser.add_argument("--bde-python", help="the Python of an environment that has bde")
     parser.add_argument(
         "--peer-seconds", type=at_least(1), default=600, help="stop a peer's fit after this long"
@@ -171,7 +174,9 @@ def main() -> None:
     if results.empty:
         sys.exit(f"{args.out} holds no results for these tables.")
     machines = results.get("hardware", pd.Series()).dropna()
-    show("tabular", "tables", report(results, args.out), machines, args)
+    for part, text in sections(results, args.out).items():
+        if part in args.parts:
+            show("tabular", part, text, machines, args)
     if failures:
         sys.exit(f"{failures} fit(s) failed, and are missing from the tables.")
 

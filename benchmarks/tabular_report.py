@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import pandas as pd
 import tabular_figure
-from markdown_text import markdown
+from markdown_text import markdown, section
 
 OURS = "jaxbnn"
+PARTS = "published", "peers"
 METRICS = ["rmse", "nll", "coverage", "seconds"]
 
 
@@ -27,15 +28,6 @@ TABLES = {
     "protein": Table(45730, 5, 3.91, 2.70),
 }
 PUBLISHED_DECIMALS = 2
-SOURCES = """\
-Published figures are the best of HMC [1], deep ensembles, NGBoost and WGBoost [2] and MC
-dropout [3]. All use 90/10 splits, but only [3] is confirmed to use exactly these.
-
-1. Li and Gal, *Dropout Inference in Bayesian Neural Networks with Alpha-divergences*, appendix
-   Tables 1 and 2.
-2. Matsubara, *Wasserstein Gradient Boosting*, NeurIPS 2024, Table 1.
-3. The README of `yaringal/DropoutUncertaintyExps`."""
-
 LEAST_TABLES = {"rmse": 5, "nll": 4}
 LARGEST_RATIO = 1.03
 COVERAGE = 0.87, 0.94
@@ -43,27 +35,45 @@ SECONDS = {"concrete": 20, "power": 120}  # The tables nearest 1,000 and 10,000 
 ABOUT = 1.25  # How far over a time may be.
 
 
-def report(results: pd.DataFrame, folder: Path) -> str:
-    """`results` has a row for each fit: table, method, split, version, warnings and METRICS.
+def sections(results: pd.DataFrame, folder: Path) -> dict[str, str]:
+    """The Markdown of each of PARTS that has results. The figure goes to `folder`.
 
-    An unfinished fit has no metrics. The figure goes to `folder`.
+    `results` has a row for each fit: table, method, split, version, warnings and METRICS. An
+    unfinished fit has no metrics.
     """
     results = results.reindex(columns=["table", "method", "split", "version", "warnings", *METRICS])
     ours = results[results["method"] == OURS]
     peers = beside_peers(results[results["method"] != OURS], ours)
-    sections = []
+    texts = {}
     if len(ours):
-        sections += ["## jaxbnn on all splits run", markdown(_own_rows(ours)), SOURCES]
+        texts["published"] = section(
+            "Beside published figures", markdown(_own_rows(ours)), markdown(targets(ours))
+        )
     if len(peers):
         caption = "Each cell is the peer's mean / jaxbnn's mean, on the splits that both finished."
-        sections += ["## Beside peers", caption, markdown(_peer_rows(peers))]
-    if len(peers) and peers["ratio"].notna().any():
-        (folder / "tabular.svg").write_text(tabular_figure.draw(peers), "utf-8")
-        sections.append("![jaxbnn loses to the right of the dashed lines](tabular.svg)")
-    if len(ours):
-        sections += ["## Targets", markdown(targets(ours, peers))]
-    sections.append(f"Versions: {', '.join(results['version'].dropna().unique())}.")
-    return "\n\n".join(sections)
+        paragraphs = [caption, markdown(_peer_rows(peers))]
+        if peers["ratio"].notna().any():
+            (folder / "tabular.svg").write_text(tabular_figure.draw(peers), "utf-8")
+            paragraphs.append("![jaxbnn loses to the right of the dashed lines](tabular.svg)")
+            paragraphs.append(losses(peers))
+        versions = f"Versions: {', '.join(results['version'].dropna().unique())}."
+        texts["peers"] = section("Beside peers", *paragraphs, versions)
+    return texts
+
+
+def losses(peers: pd.DataFrame) -> str:
+    """Where a peer predicts better, and the verdict on the target for RMSE."""
+
+    def winners(metric: str) -> str:
+        won = peers[peers[metric] < peers[f"{metric}_ours"]]
+        return ", ".join(won["peer"] + " on " + won["table"]) or "no peer"
+
+    ratios = peers.groupby("table")["ratio"].max().dropna()
+    return (
+        f"jaxbnn loses in RMSE to {winners('rmse')}, and in NLL to {winners('nll')}. "
+        f"Its RMSE is within the target of {LARGEST_RATIO} times the best peer's on "
+        f"{(ratios <= LARGEST_RATIO).sum()} of {len(ratios)} tables."
+    )
 
 
 def beside_peers(peers: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
@@ -81,7 +91,7 @@ def beside_peers(peers: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
     return frame.assign(ratio=frame["rmse_ours"] / frame["rmse"]) if rows else frame
 
 
-def targets(ours: pd.DataFrame, peers: pd.DataFrame) -> list[dict[str, str]]:
+def targets(ours: pd.DataFrame) -> list[dict[str, str]]:
     """Each target with its verdict, which is provisional until all tables and splits are run."""
     means = ours.groupby("table", sort=False)[METRICS].mean()
     is_complete = len(ours) == sum(table.splits for table in TABLES.values())
@@ -104,8 +114,6 @@ def targets(ours: pd.DataFrame, peers: pd.DataFrame) -> list[dict[str, str]]:
         rounded = means[metric].round(PUBLISHED_DECIMALS)
         target = f"{metric.upper()} as good as published, to 2 decimals, on {least} of 6 tables"
         add(target, rounded, rounded <= published, len(TABLES) - least)
-    ratios = peers.groupby("table")["ratio"].max().dropna() if len(peers) else pd.Series()
-    add(f"RMSE at most {LARGEST_RATIO} times the best peer's", ratios, ratios <= LARGEST_RATIO)
     coverage = means["coverage"]
     add("90% intervals cover {} to {}".format(*COVERAGE), coverage, coverage.between(*COVERAGE))
     seconds = means["seconds"][means.index.isin(list(SECONDS))]

@@ -37,7 +37,7 @@ def test_publishing_replaces_one_section_and_brings_its_figure(module, monkeypat
         assert (reports / "f.svg").exists() == publish
 
 
-@pytest.mark.parametrize("name", ["rate", "speed"])
+@pytest.mark.parametrize("name", ["rate", "speed", "tabular"])
 def test_a_report_has_a_place_for_each_part(module, name):
     text = (BENCHMARKS / "reports" / f"{name}.md").read_text("utf-8")
     assert sorted(re.findall("<!-- measured: (.+) -->", text)) == sorted(module(name).PARTS)

@@ -45,6 +45,11 @@ def test_a_slow_peer_is_stopped_once_and_remembered(benchmark_module, monkeypatc
     assert tabular.kept_results(tables, cache)["unfinished_after"].tolist() == [0.01]
     assert tabular.kept_results({"yacht": tables["yacht"] + 1}, cache).empty
 
+    monkeypatch.setattr(tabular, "run_fit", lambda *_: {"rmse": 0.5})
+    args.peer_seconds = 1  # More time earns another try.
+    tabular.fit_missing(args, tables, cache)
+    assert tabular.kept_results(tables, cache)["rmse"].tolist() == [0.5] * 3
+
 
 def test_targets_use_shared_splits_and_printed_precision(benchmark_module):
     report = benchmark_module("tabular_report")
@@ -61,13 +66,14 @@ def test_targets_use_shared_splits_and_printed_precision(benchmark_module):
     ours = fits[fits["method"] == "jaxbnn"]
     peers = report.beside_peers(fits.drop(ours.index), ours)
     assert peers[["splits", "unfinished"]].to_numpy().tolist() == [[1, 0], [0, 1]]
-    assert [(row["met"], row["misses"]) for row in report.targets(ours, peers)] == [
+    assert [(row["met"], row["misses"]) for row in report.targets(ours)] == [
         ("yes, so far", ""),  # 0.064 prints as the published 0.06.
         ("undecided", "kin8nm -1.3"),
-        ("no, so far", "kin8nm 1.077"),
         ("yes, so far", ""),
         ("not run", ""),
     ]
+    losses = report.losses(peers)
+    assert "RMSE to bartz on kin8nm, and in NLL to no peer" in losses and "0 of 1 tables" in losses
 
 
 def test_the_report_draws_finished_peers_and_counts_warnings(benchmark_module, tmp_path):
@@ -80,6 +86,7 @@ def test_the_report_draws_finished_peers_and_counts_warnings(benchmark_module, t
         ],
         columns=["table", "method", "split", "rmse", "warnings"],
     ).assign(nll=1.0, coverage=0.9, seconds=20.0, version="1")
-    text = benchmark_module("tabular_report").report(fits, tmp_path)
-    assert "| 0.900 | 1 | 20 |" in " ".join(text.split()) and "(tabular.svg)" in text
+    texts = benchmark_module("tabular_report").sections(fits, tmp_path)
+    assert "| 0.900 | 1 | 20 |" in " ".join(texts["published"].split())
+    assert "(tabular.svg)" in texts["peers"]
     assert ">bartz<" in (tmp_path / "tabular.svg").read_text("utf-8")
