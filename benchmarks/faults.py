@@ -86,8 +86,8 @@ def saved(out: Path) -> dict[str, float]:
 
 def results(out: Path) -> Any:
     """All that a run leaves, bit for bit, but for a sweep's timings."""
-    if (out / "posterior.safetensors").exists():
-        arrays, details = storage.read(out / "posterior.safetensors", "jaxbnn posterior", 2)
+    if (posterior := storage.find_posterior(out)).is_file():
+        arrays, details = storage.read(posterior, "jaxbnn posterior", 2)
         return {name: array.tobytes() for name, array in arrays.items()}, json.dumps(details)
     cells = {
         path.name: json.loads(path.read_bytes())["result"] for path in out.glob("cells/*.json")

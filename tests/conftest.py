@@ -23,6 +23,12 @@ def pytest_configure(config):
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+@pytest.fixture(scope="session")
+def compilation_cache(tmp_path_factory):
+    """The folder in which another process finds what this one has compiled."""
+    return str(jax.config.values["jax_compilation_cache_dir"] or tmp_path_factory.mktemp("jax"))
+
+
 @pytest.fixture
 def unoptimised():
     """Compile in half the time and run three times as long, for programs that run briefly.

@@ -1,6 +1,7 @@
 """The ``jaxbnn`` command: its entry points, its errors and one real sweep."""
 
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -59,6 +60,18 @@ def test_a_bad_number_is_one_line_with_status_2(command, cause, capsys):
     assert out == "" and cause in line
 
 
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGUSR2", 140)])
+def test_a_signal_is_named_and_decides_the_status(name, status, monkeypatch, capsys):
+    number = signal.Signals[name]
+    monkeypatch.setattr("jaxbnn.cli.sweep.run", lambda args: signal.raise_signal(number))
+    earlier = signal.signal(number, signal.SIG_DFL)  # A background job starts with SIGINT ignored.
+    try:
+        assert main(["sweep"]) == status
+    finally:
+        signal.signal(number, earlier)
+    assert f"Stopped by {name}" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
@@ -97,17 +110,16 @@ def test_the_compilation_cache_is_set_only_where_it_may_be(
     assert updates == ({"jax_compilation_cache_dir": str(tmp_path / expected)} if expected else {})
 
 
-def test_the_script_sweeps_a_users_function_with_the_real_sampler(tmp_path):
+def test_the_script_sweeps_a_users_function_with_the_real_sampler(tmp_path, compilation_cache):
     (tmp_path / "shapes.py").write_text("def kink(x):\n    return abs(x - 0.4)\n")
     options = (
         "--functions shapes:kink --priors auto --n 64 --seeds 2 "
         "--chains 3 --draws 10 --warmup 200 --out out"
     )
-    cache = jax.config.values["jax_compilation_cache_dir"] or tmp_path / "cache"
     done = subprocess.run(
         [sys.executable, SCRIPT, *options.split()],
         cwd=tmp_path,
-        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)},
+        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": compilation_cache},
         capture_output=True,
         text=True,
     )

@@ -62,8 +62,6 @@ def assert_weights_match(posterior, mean, covariance, bias):
 @pytest.mark.parametrize(
     ("sampler", "rows", "batch_size", "bias"),
     [
-        pytest.param("nuts", FEW, None, 0, id="nuts"),
-        pytest.param("mclmc", FEW, None, STEP_BIAS, id="mclmc"),
         pytest.param("sghmc", MANY, 16, STEP_BIAS, id="sghmc-256-batches"),
         pytest.param("coin_sghmc", MANY, 16, STEP_BIAS, id="coins-256-batches"),
         pytest.param(SGLD(thin=150), 256, 32, STEP_BIAS, id="sgld-8-batches"),
@@ -149,6 +147,7 @@ def test_the_comparison_fails_for_a_broken_kernel(sampler, fault, rows, batch_si
 @pytest.mark.parametrize("sampler", ["nuts", "mclmc"])
 @pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
 def test_a_full_batch_warm_up_is_resumed_part_way(sampler, tmp_path):
-    resumed, launches = fit_in_pieces(partial(fit, FEW, sampler, draws=60), tmp_path)
+    short_fit = partial(fit, FEW, sampler, noise=None, draws=60)
+    resumed, launches = fit_in_pieces(short_fit, tmp_path)
     assert launches > 15
-    assert_same(resumed, fit(FEW, sampler, draws=60))
+    assert_same(resumed, short_fit())

@@ -9,7 +9,6 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 
@@ -29,7 +28,7 @@ def faults():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def folder(faults, tmp_path_factory):
+def folder(faults, tmp_path_factory, compilation_cache):
     """The current folder, with the table. Other processes get this one's devices and cache."""
     folder = tmp_path_factory.mktemp("processes")
     table = faults.table(faults.ROWS)
@@ -38,8 +37,7 @@ def folder(faults, tmp_path_factory):
         patch.chdir(folder)
         for module in ("common", "sweep"):  # `tuple` does nothing, and workers can import it.
             patch.setattr(f"jaxbnn.cli.{module}.enable_compilation_cache", tuple)
-        cache = jax.config.values["jax_compilation_cache_dir"] or folder / "cache"
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(cache))
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", compilation_cache)
         patch.setenv("JAX_NUM_CPU_DEVICES", "2")
         patch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
         yield folder

@@ -63,12 +63,12 @@ def dialect(args: argparse.Namespace, posterior: "Posterior | None" = None) -> "
 def load_posterior(folder: Path) -> "Posterior":
     from jaxbnn.storage import find_posterior
 
-    if not find_posterior(folder).is_file():
+    if not (path := find_posterior(folder)).is_file():
         raise ValueError(f"There is no fit in {folder}. Give the --out folder of jaxbnn fit.")
     from jaxbnn.posterior import load
 
     enable_compilation_cache()
-    return load(folder)
+    return load(path)
 
 
 def tell(text: str) -> None:
