@@ -62,7 +62,8 @@ def start(folder: Path) -> tuple[str, Outcome]:
 
 def peers(folder: Path) -> tuple[str, Outcome]:
     outcome, cache = run_all([replace(DEFAULT, priors=("atoms",))], folder), ResultCache(folder)
-    cells, names = cell_table(outcome).rename(columns={"mean_error": "atoms"}), [*rate_peers.PEERS]
+    cells, names = cell_table(outcome), [*rate_peers.PEERS]
+    cells["atoms"] = cells["mean_error"]  # In place of the sampler's count of them.
     for name in names:
         cells[name] = [
             rate_peers.error(name, cell.truth, cell.n, cell.seed, cache)

@@ -214,6 +214,11 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
             f"N changed at only {means['N_turnover']:.1%} of the draws, so its probabilities are "
             "rough. Raise chains."
         )
+    if means.get("global_scale_rhat", 1) > LARGEST_RHAT:
+        warnings.append(
+            f"The horseshoe's global scale has not mixed (R-hat {means['global_scale_rhat']:.2f}), "
+            "so read it and the learned sparsity as orders of magnitude. Raise warmup and draws."
+        )
     if means.get("at_capacity", 0) > 0.01:
         warnings.append(
             f"N was at its largest allowed value in {means['at_capacity']:.0%} of the draws, so "

@@ -143,6 +143,7 @@ WHITE = np.random.default_rng(0).normal(size=(4, 200, 128)).astype(np.float32)
         (WHITE[:, :4], {}, "Too few draws"),
         (WHITE, {"mask_turnover": 0.0}, "No weight crossed"),
         (WHITE, {"N_turnover": 0.01}, "N changed at only 1.0%"),
+        (WHITE, {"global_scale": WHITE[..., 0] + np.c_[[5, 5, 5, 8]]}, "global scale has not"),
         (WHITE, {"energy_error": 190.0}, "energy varied 190 times"),
         (WHITE, {"divergences": 0.05}, "5% of NUTS trajectories diverged"),
     ],
@@ -154,7 +155,7 @@ def test_mixing_warnings(values, statistics, message):
 
 def test_independent_draws_read_as_such_even_where_f_is_clipped():
     values = np.where(np.arange(128) < 100, 1, WHITE)
-    summary = diagnostics.summarise(values, np.ones(1), {}, [], [])
+    summary = diagnostics.summarise(values, np.ones(1), {"global_scale": 5 + WHITE[..., 0]}, [], [])
     assert summary.rhat == pytest.approx(1, abs=0.01)
     assert summary.ess == pytest.approx(800, rel=0.15)
     assert summary.warnings == ()

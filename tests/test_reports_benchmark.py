@@ -43,6 +43,22 @@ def test_a_report_has_a_place_for_each_part(module, name):
     assert sorted(re.findall("<!-- measured: (.+) -->", text)) == sorted(module(name).PARTS)
 
 
+def test_atoms_is_compared_with_the_best_peer_that_ran(module, monkeypatch, tmp_path):
+    rate, method = module("rate"), SimpleNamespace(prior="atoms")
+    finished = [
+        (
+            SimpleNamespace(method=method, truth=load_truth("blocks"), n=n, seed=0),
+            SimpleNamespace(metrics={"mean_error": error}, statistics={"atoms": 11}),
+        )
+        for n, error in ((128, 0.25), (512, 0.04))
+    ]
+    errors = dict.fromkeys(rate.rate_peers.PEERS, 0.5) | {"sym4": 0.2, "bartz": np.nan}
+    monkeypatch.setattr(rate, "run_all", lambda *_: SimpleNamespace(finished=finished))
+    monkeypatch.setattr(rate.rate_peers, "error", lambda name, *_: errors[name])
+    text, _ = rate.peers(tmp_path)
+    assert "mean is 0.50. `atoms` loses to: sym4 on blocks at n = 128, by 25.0%." in text
+
+
 def test_the_exponent_is_measured_against_n_over_log_n(module):
     errors = {n: [(n / np.log(n)) ** -0.3] for n in SIZES}
     assert module("smoothness").slope_against_n_over_log_n(errors).exponent == pytest.approx(0.3)
