@@ -179,7 +179,7 @@ def _mixing(values: NDArray) -> tuple[NDArray, NDArray]:
     with np.errstate(divide="ignore", invalid="ignore"):
         rhat = np.fmax(gelman_rubin(bulk), gelman_rubin(tails))
         correlation_time = np.maximum(count / effective_sample_size(bulk), 1 / math.log10(count))
-    return np.nan_to_num(rhat, nan=np.inf), np.nan_to_num(count / correlation_time)
+    return np.where(np.isnan(rhat), np.inf, rhat), np.nan_to_num(count / correlation_time)
 
 
 def _normal_scores(values: NDArray) -> NDArray:

@@ -153,6 +153,15 @@ def test_mixing_warnings(values, statistics, message):
     assert message in warning
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("inputs", [3, 4])
+def test_chains_that_never_move_have_an_infinite_rhat(inputs):
+    values = np.zeros((4, 20, inputs)) + np.arange(4)[:, None, None]
+    summary = diagnostics.summarise(values, np.ones(1), {}, [], [])
+    assert summary.rhat == summary.worst_rhat == np.inf
+    assert "not mixed (R-hat inf," in str(summary)
+
+
 def test_independent_draws_read_as_such_even_where_f_is_clipped():
     values = np.where(np.arange(128) < 100, 1, WHITE)
     summary = diagnostics.summarise(values, np.ones(1), {"global_scale": 5 + WHITE[..., 0]}, [], [])
