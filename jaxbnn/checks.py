@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import psutil
 from numpy.typing import ArrayLike, NDArray
 
 Entry = TypeVar("Entry")
@@ -45,9 +46,16 @@ def look_up(kind: str, name: Any, choices: Mapping[str, Entry]) -> Entry:
     raise ValueError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
-def input_matrix(x: ArrayLike, columns: int | None = None) -> NDArray[np.float64]:
-    """Return inputs as a finite (rows, columns) array."""
-    values = _finite_array("x", x)
+def host_bytes() -> float:
+    """The machine's memory, or a SLURM job's `--mem`."""
+    return float(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20 or psutil.virtual_memory().total
+
+
+def input_matrix(
+    x: ArrayLike, columns: int | None = None, allows_gaps: bool = False
+) -> NDArray[np.float64]:
+    """Return inputs as a (rows, columns) array that is finite but for allowed gaps, NaN."""
+    values = _finite_array("x", x, allows_gaps)
     if values.ndim not in (1, 2) or values.shape[1:] == (0,):
         raise ValueError(
             f"x must have shape (rows,) or (rows, inputs) with at least one input, "
@@ -77,17 +85,17 @@ def target_vector(y: ArrayLike, rows: int) -> NDArray[np.float64]:
 
 
 def training_data(
-    x: ArrayLike, y: ArrayLike, columns: int | None = None
+    x: ArrayLike, y: ArrayLike, columns: int | None = None, allows_gaps: bool = False
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return inputs and targets with at least one row."""
-    inputs = input_matrix(x, columns)
+    inputs = input_matrix(x, columns, allows_gaps)
     targets = target_vector(y, len(inputs))
     if len(inputs) == 0:
         raise ValueError("x and y have no rows. Give at least one observation.")
     return inputs, targets
 
 
-def _finite_array(name: str, values: ArrayLike) -> NDArray[np.float64]:
+def _finite_array(name: str, values: ArrayLike, allows_gaps: bool = False) -> NDArray[np.float64]:
     try:
         if np.asarray(values).dtype.kind in "cmM":
             raise TypeError("got complex numbers, dates or durations")
@@ -95,14 +103,14 @@ def _finite_array(name: str, values: ArrayLike) -> NDArray[np.float64]:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a rectangular array of real numbers ({error}). "
-            "Pass a pandas DataFrame to fit, and it encodes text and dates."
+            "Pass a DataFrame to fit, and it encodes text and dates."
         ) from None
-    bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
+    bad = np.argwhere(np.atleast_1d(np.isinf(array) if allows_gaps else ~np.isfinite(array)))
     if len(bad):
         place = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), bad[0], strict=False))
         raise ValueError(
-            f"{name} has {len(bad)} NaN or infinite value(s), the first at {place} "
-            "(counting from 0). Drop those rows or fill the values in."
+            f"{name} has {len(bad)} {'' if allows_gaps else 'NaN or '}infinite value(s), the first "
+            f"at {place} (counting from 0). Drop those rows or fill the values in."
         )
     return np.asarray(array)
 

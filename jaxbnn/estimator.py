@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbnn.fitting import fit
+from jaxbnn.tables import messages
+from jaxbnn.tables.frames import native
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -18,11 +20,12 @@ except ImportError as error:
         "BNNRegressor needs scikit-learn 1.6 or later: pip install 'jaxbnn[sklearn]'"
     ) from error
 
+ARRAY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
 ROWS_AT_ONCE = 4096  # Their values in every draw are held together.
 
 
 class BNNRegressor(RegressorMixin, BaseEstimator):
-    """A Bayesian ReLU network. A DataFrame may hold text, categories, booleans, dates and gaps.
+    """A Bayesian ReLU network. A frame may hold text, categories, booleans, dates and gaps.
 
     Parameters
     ----------
@@ -68,10 +71,10 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Sample the posterior."""
-        if isinstance(X, pd.DataFrame):
+        if isinstance(X := native(X), pd.DataFrame):
             validate_data(self, X, y, skip_check_array=True)
         else:
-            X, y = validate_data(self, X, y, y_numeric=True)
+            X, y = validate_data(self, X, y, y_numeric=True, **ARRAY_CHECKS)
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
         if not isinstance(seed, numbers.Integral):
@@ -84,15 +87,20 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
         """The posterior mean and, if asked, the standard deviation of a new observation."""
         check_is_fitted(self, "posterior_")
         if not self.posterior_.encoding.is_named:
-            X = validate_data(self, X, reset=False)
+            X = validate_data(self, X, reset=False, **ARRAY_CHECKS)
         if not return_std:
             return self.posterior_.predict(X)
-        X = X if isinstance(X, pd.DataFrame | np.ndarray) else np.asarray(X, object)
-        starts = range(0, max(len(X), 1), ROWS_AT_ONCE)
-        rows = X.iloc if isinstance(X, pd.DataFrame) else X
-        mean, std = np.hstack([self._moments(rows[i : i + ROWS_AT_ONCE]) for i in starts])
+        codes, notes = self.posterior_.encoding.read(X)
+        messages.warn(notes, stacklevel=2)
+        parts = np.split(codes, range(ROWS_AT_ONCE, len(codes), ROWS_AT_ONCE))
+        mean, std = np.hstack([self._moments(part) for part in parts])
         return mean, std
 
-    def _moments(self, X: Any) -> tuple[NDArray, NDArray]:
-        f, noise = self.posterior_.sample(X), self.posterior_.sample_noise(X)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _moments(self, codes: NDArray) -> tuple[NDArray, NDArray]:
+        f, noise = self.posterior_.at_codes(codes)
         return f.mean(axis=(0, 1)), np.sqrt(f.var(axis=(0, 1)) + np.mean(noise**2, axis=(0, 1)))

@@ -30,11 +30,12 @@ from jaxbnn.settings import DRAWS, Settings, resolve_settings
 from jaxbnn.sparse_start import sparse_start
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
+from jaxbnn.tables.frames import Inputs
 from jaxbnn.tables.training import TrainingRows, read_training
 
 
 def fit(
-    x: ArrayLike,
+    x: Inputs,
     y: ArrayLike,
     *,
     prior: str | Prior = "auto",
@@ -57,9 +58,9 @@ def fit(
     Parameters
     ----------
     x, y
-        Inputs of shape (n,) or (n, d) and targets of shape (n,), in any units. A DataFrame
-        keeps its column names, and may hold text, categories, booleans, dates and gaps; a
-        `DataWarning` says what was done about anything unusual.
+        Inputs of shape (n,) or (n, d) and targets of shape (n,), in any units. NaN in x is
+        a gap. A frame, of pandas, polars or PyArrow, keeps its column names, and may also hold
+        text, categories, booleans and dates. A `DataWarning` tells of anything unusual.
     prior, sampler
         A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`. The prior "auto" is
         `Hybrid()`, or `Atoms()` for one input with an even noise. The samplers "least_squares"

@@ -1,13 +1,12 @@
 """Estimate a fit's memory from its settings, before anything of that size is allocated."""
 
 import math
-import os
 from typing import NamedTuple
 
 import jax
-import psutil
 
 from jaxbnn import priors
+from jaxbnn.checks import host_bytes
 from jaxbnn.diagnostics import DIAGNOSED_ROWS
 from jaxbnn.engine import devices
 from jaxbnn.engine.compiled import LONGEST_CHUNK
@@ -68,11 +67,6 @@ def estimate(settings: Settings, splits_rows: bool) -> Estimate:
         "chains": sizes.draw * (held + running) * (LONGEST_CHUNK + STATE_OVER_DRAW) / 2,
     }
     return Estimate(host, device, math.ceil(len(used) / jax.process_count()))
-
-
-def host_bytes() -> float:
-    """The machine's memory, or a SLURM job's `--mem`."""
-    return float(os.environ.get("SLURM_MEM_PER_NODE", 0)) * 2**20 or psutil.virtual_memory().total
 
 
 def device_bytes() -> float | None:

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+FARTHEST = 1e15  # An input that float32 can carry through a network.
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -32,7 +34,9 @@ class Scaling:
         return cls(x.mean(axis=0), x_factor, np.asarray(y.mean()), np.asarray(y_scale))
 
     def inputs(self, x: NDArray) -> NDArray:
-        return (x - self.x_centre) * self.x_factor
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = (x - self.x_centre) * self.x_factor
+        return np.clip(np.nan_to_num(scaled, copy=False), -FARTHEST, FARTHEST, out=scaled)
 
     def targets(self, y: NDArray) -> NDArray:
         return (y - self.y_centre) / self.y_scale

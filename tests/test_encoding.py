@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.numbers import to_numbers
+from jaxbnn.tables.style import Style
 from jaxbnn.tables.training import read_training
 
 ROWS = 24
@@ -139,7 +140,7 @@ def test_numbers_held_as_text_are_numbers(cells, expected):
 @given(st.lists(st.integers(-(10**11), 10**11), min_size=1), st.sampled_from([",.", ".,", " ,"]))
 def test_any_amount_is_read_in_any_spelling(cents, marks):
     texts = [f"{amount / 100:,.2f}".translate(str.maketrans(",.", marks)) for amount in cents]
-    assert to_numbers(pd.Series(texts)).tolist() == [amount / 100 for amount in cents]
+    assert to_numbers(pd.Series(texts))[0].tolist() == [amount / 100 for amount in cents]
 
 
 @pytest.mark.parametrize("mark", ["n/a", "NA", "?", "", None, "#N/A"])
@@ -154,7 +155,7 @@ def test_a_gap_among_numbers_is_filled_and_marked(mark):
         (["1.5"] * 23 + ["12,5"], "'12,5' in row 23 but '1.5' in row 0"),
         (["1", "2", "3"] * 7 + ["3 kg"], "'3 kg' in row 21.*--categorical"),
         (["1", "2", "3"] + ["unknown"] * 21, "'unknown' in row 3"),
-        ([f"{row} kg" for row in range(ROWS)], "'0 kg' in row 0"),
+        ([f"{row} kg" for row in range(ROWS)] + ["2 lb"], "'2 lb' in row 24"),
         (["1,500", "2,250"], "'1,500' in row 0.*--decimal"),
         (["5%", "5%", "5"], "'5' in row 2.*one unit"),
         ([1.0, np.inf], "'inf' in row 1"),
@@ -180,7 +181,9 @@ def test_dates_as_text_are_dates(spelling):
 
 def test_the_training_rows_settle_the_order_of_day_and_month():
     column, *_ = learn(["25/12/2024", "01/02/2024"])
-    assert column.restore(column.read(pd.Series(["03/04/2024"]))) == np.datetime64("2024-04-03")
+    assert column.restore(column.read(pd.Series(["03/04/2024"]), Style())) == np.datetime64(
+        "2024-04-03"
+    )
 
 
 @pytest.mark.parametrize(
@@ -230,7 +233,12 @@ def test_rare_categories_are_pooled_and_take_in_unseen_ones():
     column, found, notes = learn([f"shop{row % 100}" for row in range(300)] + ["big"] * 50)
     assert "101 categories" in notes and found.shape[1] == 32
     assert (found.sum(axis=1) == 1).all() and found[-1, 0] == 1
-    assert column.expand(column.read(pd.Series(["new"])))[0, -1] == 1
+    assert column.expand(column.read(pd.Series(["new"]), Style()))[0, -1] == 1
+    shared, cells = column.without_rare_values(), pd.Series(column.levels)
+    assert len(shared.levels) == 31
+    np.testing.assert_array_equal(
+        *(own.expand(own.read(cells, Style())) for own in (shared, column))
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import jaxbnn
+from jaxbnn.diagnostics import summarise
 from jaxbnn.draws import WeightDraws
 from jaxbnn.scaling import Scaling
 from jaxbnn.tables.training import read_training
@@ -36,7 +37,8 @@ def exact_linear_sampler(monkeypatch):
         theta = np.random.default_rng(seed).multivariate_normal(mean, covariance, (1, 8))
         draws = WeightDraws(jaxbnn.Network(inputs.shape[1], depth=0), theta.astype(np.float32))
         noise = np.full((1, 8), scaling.y_scale / 2)
-        return jaxbnn.Posterior(draws, draws, noise, scaling, None, options, encoding, training)
+        summary = summarise(draws.evaluate(design[:, :-1]), noise, {}, [], [], "posterior")
+        return jaxbnn.Posterior(draws, draws, noise, scaling, summary, options, encoding, training)
 
     monkeypatch.setattr("jaxbnn.estimator.fit", fit)
 

@@ -15,7 +15,7 @@ from jaxbnn.priors import Relaxed
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"x": [[1, 2], [3, np.nan]], "y": [1, 2]}, "x has 1 NaN .* row 1, column 1.*Drop"),
+        ({"x": [[1, 2], [3, np.inf]], "y": [1, 2]}, "x has 1 infinite .* row 1, column 1.*Drop"),
         ({"x": [1, 2], "y": [np.inf, 2]}, "y has 1 NaN or infinite .* row 0"),
         ({"y": np.ma.masked_greater(Y, 6)}, "y has .* NaN"),
         ({"x": pd.DataFrame({"a": [1, 2]}), "y": pd.Series([1, None], dtype="Int64")}, "Drop"),
@@ -25,7 +25,7 @@ from jaxbnn.priors import Relaxed
         ({"x": X[None]}, r"shape \(rows,\) or \(rows, inputs\)"),
         ({"y": X}, "one target at a time"),
         ({"x": [[1, 2], [3]]}, "rectangular"),
-        ({"x": [["a"], ["b"]]}, "Pass a pandas DataFrame"),
+        ({"x": [["a"], ["b"]]}, "Pass a DataFrame"),
         ({"x": pd.date_range("2020", periods=ROWS)}, "dates"),
         ({"y": Y + 1j}, "complex"),
         ({"prior": "mixtur"}, "Unknown prior 'mixtur'. Did you mean 'mixture'"),

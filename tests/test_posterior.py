@@ -82,7 +82,7 @@ def test_no_new_rows(posterior):
     ("method", "arguments", "message"),
     [
         ("predict", ([0.1, 0.2],), r"shape \(rows, 2\), even for a single row"),
-        ("sample", ([[0.1, np.nan]],), "row 0, column 1"),
+        ("sample", ([[0.1, np.inf]],), "row 0, column 1"),
         ("interval", (NEW_X, 90), "level must be .* between 0 and 1"),
         ("interval", (NEW_X, 0.9, "z"), "Choose from: f, y"),
         ("log_density", (NEW_X, [1.0]), "300 rows but y has 1"),

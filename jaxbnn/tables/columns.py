@@ -7,21 +7,23 @@ into the network's inputs. Columns are frozen dataclasses of plain JSON values.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbnn.tables import dates
+from jaxbnn.tables import clock, dates, numbers
 from jaxbnn.tables.messages import first_cell, listed, quoted, rows_of
-from jaxbnn.tables.names import Lookup
-from jaxbnn.tables.numbers import to_numbers
+from jaxbnn.tables.names import Lookup, folded
+from jaxbnn.tables.style import Style
 from jaxbnn.tables.text import TRUTH_VALUES, as_text, is_filled
 
 CYCLES = {"day": dates.DAY, "week": 7 * dates.DAY, "year": 365.2425 * dates.DAY}
 TOO_NARROW = "Intervals for those rows leave out that uncertainty."
+FAR = 0.5  # Beyond the training rows' span, in its widths.
 
 
 @dataclass(frozen=True)
@@ -31,20 +33,24 @@ class Column(ABC):
     kind: ClassVar[str]
 
     @abstractmethod
-    def read(self, cells: pd.Series) -> NDArray:
+    def read(self, cells: pd.Series, style: Style) -> NDArray:
         """(rows,) codes."""
 
     @abstractmethod
     def expand(self, codes: NDArray) -> NDArray:
         """(rows, width) finite inputs."""
 
-    @abstractmethod
-    def surprise(self, cells: pd.Series, codes: NDArray) -> str | None:
-        """A warning about cells of a sort that the training rows did not have."""
+    def surprises(self, cells: pd.Series, codes: NDArray) -> list[str]:
+        """Warnings about cells of a sort that the training rows did not have."""
+        return []
 
     def restore(self, codes: NDArray) -> Any:
         """Cells that read as these codes."""
         return codes
+
+    def without_rare_values(self) -> Self:
+        """The column with no more of the training cells than its inputs need."""
+        return self
 
     @property
     def width(self) -> int:
@@ -59,50 +65,111 @@ class Unused(Column):
 
     kind = "unused"
 
-    def read(self, cells: pd.Series) -> NDArray:
+    def read(self, cells: pd.Series, style: Style) -> NDArray:
         return np.full(len(cells), np.nan)
 
     def expand(self, codes: NDArray) -> NDArray:
         return np.empty((len(codes), 0))
 
-    def surprise(self, cells: pd.Series, codes: NDArray) -> None:
-        return None
-
 
 @dataclass(frozen=True)
-class Number(Column):
+class Quantity(Column):
     """Gaps take the value `fill`. If the training rows had any, a second input marks them."""
 
     fill: float = 0.0
     marks_gaps: bool = False
+    span: Sequence[float] | None = None  # Round numbers about the training values, if they vary.
 
-    kind = "number"
+    @abstractmethod
+    def parse(self, cells: pd.Series, style: Style) -> tuple[NDArray, Self]:
+        """The codes, and the column with the way in which these cells were written."""
 
-    def read(self, cells: pd.Series) -> NDArray:
-        return to_numbers(cells)
+    def read(self, cells: pd.Series, style: Style) -> NDArray:
+        return self.parse(cells, style)[0]
+
+    def fitted(self, codes: NDArray) -> Self:
+        """The column for these training codes."""
+        known = codes[~np.isnan(codes)]
+        if not len(known):
+            return self
+        median = float(np.quantile(known, 0.5, method="lower"))
+        return replace(self, fill=median, marks_gaps=len(known) < len(codes), span=span_of(known))
 
     def expand(self, codes: NDArray) -> NDArray:
         gaps = np.isnan(codes)
         features = self._features(np.where(gaps, self.fill, codes))
         return np.column_stack(features + [gaps] * self.marks_gaps)
 
-    def surprise(self, cells: pd.Series, codes: NDArray) -> str | None:
-        if self.marks_gaps or not np.isnan(codes).any():
-            return None
-        return (
-            f"Column {quoted(self.name)} has no value in {rows_of(cells[np.isnan(codes)])}, so "
-            f"its median in the training rows was used. {TOO_NARROW}"
-        )
+    def surprises(self, cells: pd.Series, codes: NDArray) -> list[str]:
+        notes = []
+        if not self.marks_gaps and np.isnan(codes).any():
+            notes.append(
+                f"Column {quoted(self.name)} has no value in {rows_of(cells[np.isnan(codes)])}, so "
+                f"its median in the training rows was used. {TOO_NARROW}"
+            )
+        if (is_far := self._is_far(codes)).any():
+            notes.append(
+                f"{first_cell(cells[is_far])}, far outside the training rows, which lie within "
+                f"{self._shown_span()}. Nothing that was fitted supports a prediction there."
+            )
+        return notes
 
     def _features(self, values: NDArray) -> list[NDArray]:
         return [values]
 
+    def _is_far(self, codes: NDArray) -> NDArray[np.bool_]:
+        low, high = self.span or (-math.inf, math.inf)
+        return (codes < low - FAR * (high - low)) | (codes > high + FAR * (high - low))
+
+    def _shown_span(self) -> str:
+        low, high = self.restore(np.array(self.span))
+        return f"{low:.12g} to {high:.12g}" if isinstance(low, float) else f"{low} to {high}"
+
 
 @dataclass(frozen=True)
-class Boolean(Number):
+class Number(Quantity):
+    """The last three fields are the `Notation` of the training cells, if those were text."""
+
+    decimal: str | None = None
+    is_grouped: bool = False
+    unit: str | None = None
+
+    kind = "number"
+
+    def parse(self, cells: pd.Series, style: Style) -> tuple[NDArray, Self]:
+        known = numbers.Notation(self.decimal, self.is_grouped)
+        values, found = numbers.to_numbers(
+            cells, style.dialect.decimal, partial(style.notation, known)
+        )
+        if marks := numbers.marked_values(style.dialect.missing, found):
+            values = np.where(np.isin(values, marks), np.nan, values)
+        if self.unit is not None and not self._is_same_unit(values, found):
+            wrote = f"were in {quoted(self.unit)}" if self.unit else "had no unit"
+            raise ValueError(
+                f"{first_cell(cells[~np.isnan(values)])}, but the training rows {wrote}. Write "
+                "its numbers as they were written there."
+            )
+        return values, replace(self, **(found or numbers.Notation(unit=""))._asdict())
+
+    def _is_same_unit(self, values: NDArray, found: numbers.Notation | None) -> bool:
+        if np.isnan(values).all():
+            return True
+        if found is None:  # A number that is no text stands for itself, so 20% is 0.2.
+            return self.unit != "%" or not self._is_far(values).any()
+        if not found.unit:
+            return self.unit != "%"
+        if self.unit:
+            return found.unit.casefold() == self.unit.casefold()
+        if found.unit == "%":  # The bare training numbers may have been shares or percentages.
+            return bool(self._is_far(100 * values).any() and not self._is_far(values).any())
+        return numbers.is_currency(found.unit)
+
+
+@dataclass(frozen=True)
+class Boolean(Quantity):
     kind = "boolean"
 
-    def read(self, cells: pd.Series) -> NDArray:
+    def parse(self, cells: pd.Series, style: Style) -> tuple[NDArray, Self]:
         text = as_text(cells)
         codes = text.str.lower().map(TRUTH_VALUES | {"1": 1.0, "0": 0.0}).to_numpy(float)
         if (unread := is_filled(text).to_numpy() & np.isnan(codes)).any():
@@ -110,42 +177,53 @@ class Boolean(Number):
                 f"{first_cell(text[unread])}, but held true or false in the training rows. "
                 "Write true, false, yes, no, 1 or 0."
             )
-        return codes
+        return codes, self
 
     def restore(self, codes: NDArray) -> Any:
-        return pd.array(codes, "boolean")
+        return pd.array(codes.round(), "boolean")
 
 
 @dataclass(frozen=True)
-class Duration(Number):
+class Duration(Quantity):
+    """Seconds, which for a time of day count from midnight."""
+
     kind = "duration"
 
-    def read(self, cells: pd.Series) -> NDArray:
-        cells = cells.infer_objects()
-        if cells.dtype.kind == "m":
-            return cells.dt.total_seconds().to_numpy(float, na_value=np.nan)
-        if cells.notna().any():
-            raise ValueError(
-                f"{first_cell(cells.dropna())}, but held durations in the training rows. "
-                "Convert it with pandas.to_timedelta."
-            )
-        return np.full(len(cells), np.nan)
+    def parse(self, cells: pd.Series, style: Style) -> tuple[NDArray, Self]:
+        return clock.to_seconds(cells), self
 
     def restore(self, codes: NDArray) -> Any:
         return pd.to_timedelta(codes, unit="s")
 
 
 @dataclass(frozen=True)
-class Date(Number):
-    """Time itself, and a sine and a cosine for each of `cycles`."""
+class Date(Quantity):
+    """Time itself, and a sine and a cosine for each of `cycles`. The rest is its `Calendar`."""
 
     cycles: Sequence[str] = ()
-    order: str | None = None  # Of day and month, if the training rows were text that showed it.
+    order: str | None = None
+    is_dotted: bool = False
+    first_year: int | None = None
 
     kind = "date"
 
-    def read(self, cells: pd.Series) -> NDArray:
-        return dates.to_seconds(cells, self.order)
+    def parse(self, cells: pd.Series, style: Style) -> tuple[NDArray, Self]:
+        known = dates.Calendar(self.order, self.is_dotted, self.first_year)
+        seconds, found = dates.to_seconds(
+            cells, style.dialect.dates, known, lambda: style.date_orders
+        )
+        return seconds, replace(self, **found._asdict())
+
+    def fitted(self, codes: NDArray) -> Self:
+        """With the cycles that the dates go round twice, in steps fine enough to tell a trend."""
+        seconds = np.unique(codes[~np.isnan(codes)])
+        step = np.median(np.diff(seconds)) if len(seconds) > 1 else math.inf
+        cycles = [
+            name
+            for name, period in CYCLES.items()
+            if step < period / 3 and np.ptp(seconds) >= 2 * period
+        ]
+        return replace(super().fitted(codes), cycles=cycles)
 
     def restore(self, codes: NDArray) -> Any:
         return dates.from_seconds(codes)
@@ -153,6 +231,9 @@ class Date(Number):
     def _features(self, values: NDArray) -> list[NDArray]:
         angles = [math.tau * (values / CYCLES[cycle] % 1) for cycle in self.cycles]
         return [values, *(wave(angle) for angle in angles for wave in (np.sin, np.cos))]
+
+    def _shown_span(self) -> str:
+        return " to ".join(np.datetime_as_string(self.restore(np.array(self.span)), "D"))
 
 
 @dataclass(frozen=True)
@@ -165,35 +246,57 @@ class Category(Column):
 
     levels: Sequence[str]
     shares: Sequence[float]  # Of the training rows, in each group.
+    unlisted: int = 0  # Levels of the last group that are left out of `levels`.
 
     kind = "category"
 
-    def read(self, cells: pd.Series) -> NDArray:
-        text, lookup = as_text(cells), Lookup(self.levels)
+    @property
+    def count(self) -> int:
+        return len(self.levels) + self.unlisted
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.count > len(self.shares)
+
+    def read(self, cells: pd.Series, style: Style) -> NDArray:
+        text, lookup = as_text(cells), Lookup(self.levels, folded)
         return text.map({level: lookup.find(level) for level in text.unique()}).to_numpy(float)
 
     def expand(self, codes: NDArray) -> NDArray:
         groups = np.arange(len(self.shares))
         indicators = np.minimum(codes, groups[-1])[:, None] == groups
         # An unseen level is one more rare level, or failing those an average one.
-        is_pooled = len(self.levels) > len(groups)
-        unseen = groups == groups[-1] if is_pooled else np.asarray(self.shares)
+        unseen = groups == groups[-1] if self.is_pooled else np.asarray(self.shares)
         inputs = np.where(np.isnan(codes)[:, None], unseen, indicators).astype(float)
         return inputs[:, 1:] if len(groups) == 2 else inputs
 
-    def surprise(self, cells: pd.Series, codes: NDArray) -> str | None:
+    def surprises(self, cells: pd.Series, codes: NDArray) -> list[str]:
         unseen = as_text(cells[np.isnan(codes)])
         if unseen.empty:
-            return None
+            return []
         levels = [quoted(level) if level else "no value" for level in unseen.unique()]
-        stand_in = "a rare" if len(self.levels) > len(self.shares) else "an average"
-        return (
-            f"Column {quoted(self.name)} has {listed(levels)} in {rows_of(unseen)}, unseen in "
+        seen = "rare or unseen" if self.unlisted else "unseen"
+        stand_in = "a rare" if self.is_pooled else "an average"
+        return [
+            f"Column {quoted(self.name)} has {listed(levels)} in {rows_of(unseen)}, {seen} in "
             f"the training rows and treated as {stand_in} category. {TOO_NARROW}"
-        )
+        ]
 
     def restore(self, codes: NDArray) -> Any:
         return pd.Categorical.from_codes(codes.astype(int), self.levels)
+
+    def without_rare_values(self) -> Self:
+        kept = self.levels[: len(self.shares) - self.is_pooled]
+        return replace(self, levels=kept, unlisted=self.count - len(kept))
+
+
+def span_of(values: NDArray) -> list[float] | None:
+    """Round bounds on the values, so that the least and the greatest are not given away."""
+    low, high = float(values.min()), float(values.max())
+    if not 0 < (quarter := high / 4 - low / 4) < math.inf:
+        return None
+    step = 10.0 ** math.floor(math.log10(quarter)) or quarter
+    return [step * math.floor(low / step), step * math.ceil(high / step)]
 
 
 BY_KIND: dict[str, type[Column]] = {

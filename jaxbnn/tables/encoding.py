@@ -1,6 +1,6 @@
 """A table's columns, and how they become the network's inputs."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbnn import checks
-from jaxbnn.tables import names
-from jaxbnn.tables.columns import BY_KIND, Category, Column, Number, Unused
-from jaxbnn.tables.messages import listed, quoted
+from jaxbnn.tables.columns import BY_KIND, Category, Column, Date, Number, Unused
+from jaxbnn.tables.frames import Table, native
+from jaxbnn.tables.messages import listed, quoted, rows_of
+from jaxbnn.tables.style import Style
 
 
 @dataclass(frozen=True)
@@ -19,22 +20,23 @@ class Encoding:
 
     columns: tuple[Column, ...]
     is_named: bool = True
-    target: str = "y"
-
-    @classmethod
-    def of_array(cls, width: int) -> Self:
-        return cls(tuple(Number(f"x{position}") for position in range(width)), is_named=False)
+    target: Number = field(default_factory=lambda: Number("y"))
+    missing: tuple[str, ...] = ()  # The marks that were declared to be gaps.
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> Self:
         parts = [dict(part) for part in description["columns"]]
         columns = tuple(BY_KIND[part.pop("kind")](**part) for part in parts)
-        return cls(columns, description["is_named"], description["target"])
+        target = Number(**description["target"])
+        return cls(columns, description["is_named"], target, tuple(description["missing"]))
 
     def describe(self) -> dict[str, Any]:
         """The encoding as plain JSON values."""
         columns = [{"kind": column.kind, **asdict(column)} for column in self.columns]
-        return {"columns": columns, "is_named": self.is_named, "target": self.target}
+        return asdict(replace(self, columns=())) | {"columns": columns}
+
+    def without_rare_values(self) -> Self:
+        return replace(self, columns=tuple(own.without_rare_values() for own in self.columns))
 
     @property
     def used(self) -> list[Column]:
@@ -47,17 +49,18 @@ class Encoding:
 
     def read(self, x: Any) -> tuple[NDArray, list[str]]:
         """The (rows, used columns) codes of a table or an array, and warnings."""
-        if not self.is_named:
-            return checks.input_matrix(x, len(self.columns)), []
-        found = names.select(self._as_table(x), [column.name for column in self.used])
-        codes = [column.read(cells) for column, cells in zip(self.used, found, strict=True)]
-        notes = [c.surprise(*pair) for c, *pair in zip(self.used, found, codes, strict=True)]
-        return np.column_stack(codes), [note for note in notes if note]
+        table = self._as_table(native(x))
+        found = table.select([column.name for column in self.used])
+        codes = [c.read(cells, table.style) for c, cells in zip(self.used, found, strict=True)]
+        notes = [c.surprises(*pair) for c, *pair in zip(self.used, found, codes, strict=True)]
+        return np.column_stack(codes), [note for own in notes for note in own]
+
+    def read_targets(self, y: Any, rows: int) -> NDArray[np.float64]:
+        """A finite vector of new targets."""
+        return read_targets(self.target, native(y), rows, Style())[0]
 
     def expand(self, codes: NDArray) -> NDArray:
         """The network's (rows, inputs), before standardising."""
-        if not self.is_named:
-            return codes
         return np.hstack([c.expand(part) for c, part in zip(self.used, codes.T, strict=True)])
 
     def restore(self, codes: NDArray) -> pd.DataFrame:
@@ -65,8 +68,21 @@ class Encoding:
         pairs = zip(self.used, codes.T, strict=True)
         return pd.DataFrame({column.name: column.restore(part) for column, part in pairs})
 
-    def _as_table(self, x: Any) -> pd.DataFrame:
+    def _as_table(self, x: Any) -> Table:
+        table = (x if isinstance(x, Table) else Table.of(self._as_frame(x))).also_missing(
+            self.missing
+        )
+        marks = {own.decimal for own in self.columns if isinstance(own, Number)} - {None}
+        orders = {own.order for own in self.columns if isinstance(own, Date)} - {None}
+        if len(marks) > 1 or len(orders) > 1:  # Then one column says nothing of another.
+            return table._replace(style=Style(table.style.dialect))
+        return table
+
+    def _as_frame(self, x: Any) -> pd.DataFrame:
         labels = [column.name for column in self.columns]
+        if not self.is_named:
+            values = checks.input_matrix(x, len(labels), allows_gaps=True)
+            return pd.DataFrame(values, columns=labels, copy=False)
         if isinstance(x, pd.Series):
             is_one_row = len(labels) > 1 or list(x.index) == labels
             return x.to_frame().T if is_one_row else x.to_frame(labels[0])
@@ -85,9 +101,22 @@ class Encoding:
             cells = table[column.name]
             # They could be any coding of the categories.
             are_codes = isinstance(column, Category) and cells.dtype.kind in "iuf"
-            if are_codes and np.isnan(column.read(cells.dropna())).any():
+            if are_codes and np.isnan(column.read(cells.dropna(), Style())).any():
                 raise ValueError(
                     f"x has numbers for {quoted(column.name)}, which holds categories. "
                     "Pass a DataFrame with the categories' names."
                 )
         return table
+
+
+def read_targets(column: Number, y: Any, rows: int, style: Style) -> tuple[NDArray, Number]:
+    """A finite vector, and the column as it was written. A series may hold its numbers as text."""
+    if isinstance(y, pd.Series):
+        cells = y.rename(column.name if y.name is None else y.name)
+        y, column = column.parse(cells, style)
+        if np.isnan(y).any():
+            raise ValueError(
+                f"The target {quoted(cells.name)} has no value (NaN) in "
+                f"{rows_of(cells[np.isnan(y)])}. Drop those rows or fill the values in."
+            )
+    return checks.target_vector(y, rows), column

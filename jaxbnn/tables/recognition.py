@@ -1,16 +1,25 @@
 """What a training column holds, and so how to encode it."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbnn.tables import dates, numbers
-from jaxbnn.tables.columns import CYCLES, Boolean, Category, Column, Date, Duration, Number, Unused
+from jaxbnn.tables import clock, dates, numbers, suspects
+from jaxbnn.tables.columns import (
+    Boolean,
+    Category,
+    Column,
+    Date,
+    Duration,
+    Number,
+    Quantity,
+    Unused,
+)
 from jaxbnn.tables.messages import first_cell, listed, quoted, rows_of
 from jaxbnn.tables.names import folded
+from jaxbnn.tables.style import Style
 from jaxbnn.tables.text import TRUTH_VALUES, as_text, is_filled
 
 MOST_GROUPS = 32
@@ -22,77 +31,107 @@ COUNTER_WORDS = frozenset(
     {"index", "idx", "row", "rowid", "rownum", "line", "no", "nr", "num", "number", "serial"}
     | {"record", "obs", "observation", "case", "sample", "subject", "participant", "patient"}
 )
+DATE_WORDS = frozenset(["date", "datum", "datetime", "day", "time", "timestamp", "at", "on"])
 AS_CATEGORIES = (
     "If the column holds categories, convert it with astype('category'), or on the command "
     "line name it after --categorical."
 )
 
-Recognised = tuple[Column, list[str]]  # With warnings.
+SAMPLED_CELLS = 2000  # Tried as dates and times.
+SERIAL_DAYS = 20000, 60000  # From 1954 to 2064, as spreadsheets count.
+
+Recognised = tuple[Column, NDArray, list[str]]  # With the codes, and warnings.
 
 
-def recognise(cells: pd.Series) -> Recognised:
+def recognise(cells: pd.Series, style: Style) -> Recognised:
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return _category(as_text(cells))
-    if (kind := scalar_kind(cells)) is not None:
-        return _scalar(cells, kind)
+        return _category(as_text(cells), style)
+    if (kind := _quantity_kind(cells)) is not None:
+        return _quantity(cells, kind, style)
     text = as_text(cells)
     filled = text[text != ""]
     distinct = filled.nunique()
     if distinct > FEW_VALUES and distinct > IDENTIFYING_SHARE * len(filled):
-        return _unused(cells, "looks like an identifier, since its rows hardly ever share a text")
+        return unused(cells, "looks like an identifier, since its rows hardly ever share a text")
     text, notes = _merge_spellings(text)
     if _is_mostly(numbers.resembles_number(filled), filled):
         notes.append(
             f"Column {quoted(cells.name)} is read as categories, although it has values such as "
             f"{quoted(filled.iloc[0])}. If they are numbers, remove the units."
         )
-    column, more = _category(text)
-    return column, notes + more
+    column, codes, more = _category(text, style)
+    return column, codes, notes + more
 
 
-def scalar_kind(cells: pd.Series) -> type[Number] | None:
+def describe_quantity(column: Quantity, cells: pd.Series, codes: NDArray) -> Recognised:
+    """The column fitted to its training codes, whether or not they are of any use."""
+    codes, gaps = suspects.without_rounding(codes), np.isnan(codes)
+    notes = suspects.gap_marks(cells, codes) if isinstance(column, Number) else []
+    if gaps.all():
+        notes.append(f"Column {quoted(cells.name)} is empty, so it is not used.")
+    elif gaps.any():
+        notes.append(
+            f"Column {quoted(cells.name)} has no value in {rows_of(cells[gaps])}. Those rows are "
+            "kept, with the column's median and an extra input that marks the gap."
+        )
+    return column.fitted(codes), codes, notes
+
+
+def unused(cells: pd.Series, reason: str, advice: str = "") -> Recognised:
+    note = f"Column {quoted(cells.name)} {reason}, so it is not used. {advice}"
+    return Unused(str(cells.name), reason), np.empty(0), [note.strip()]
+
+
+def _quantity_kind(cells: pd.Series) -> type[Quantity] | None:
     """The kind of a column with one quantity in it, or None for other text."""
-    by_dtype = {"b": Boolean, "i": Number, "u": Number, "f": Number, "M": Date, "m": Duration}
+    by_dtype: dict[str, type[Quantity]] = {"b": Boolean, "M": Date, "m": Duration}
+    by_dtype |= dict.fromkeys("iuf", Number)
     if cells.dtype.kind in by_dtype:
         return by_dtype[cells.dtype.kind]
-    if any(numbers.plain_numbers(cells, mark) is not None for mark in numbers.PATTERNS):
-        return Number
     _check_simple(cells)
     text = as_text(cells)
     filled = text[is_filled(text)]
     if filled.empty:
         return Number if text.nunique() <= 1 else None
+    if (written := numbers.Written(filled)).is_plain.all():
+        return Number
     if filled.str.lower().isin(TRUTH_VALUES).all() and not text.str.lower().eq("none").any():
         return Boolean
-    is_number = numbers.is_number(filled)
-    if is_number.all():
-        return Number
-    if _is_mostly(dates.is_date(filled), filled):
+    sample = filled.iloc[:: 1 + len(filled) // SAMPLED_CELLS]
+    is_date, is_time = dates.Written(sample).is_date, clock.is_time(sample)
+    if _is_mostly(is_date, sample) and is_date.sum() >= is_time.sum():  # 18.03.04 is both.
         return Date
-    are_labels = not is_number.any() and filled.nunique() <= FEW_VALUES  # As in 1st, 2nd, 3rd.
-    are_identifiers = filled.is_unique and _words(cells) & IDENTIFIER_WORDS
-    if _is_mostly(numbers.resembles_number(filled), filled) and not (are_labels or are_identifiers):
+    distinct = filled.nunique()
+    if is_time.all() or (_is_mostly(is_time, sample) and distinct > FEW_VALUES):
+        return Duration
+    if filled.is_unique and _words(cells) & IDENTIFIER_WORDS:
+        return None
+    is_number, have_one_unit = written.holds(bool), len(set(map(str.lower, written.units))) == 1
+    if is_number.all() and have_one_unit and distinct > min(FEW_VALUES, len(filled) / 2):
+        return Number
+    are_labels = not written.is_plain.any() and distinct <= FEW_VALUES  # As in 1st, 2nd, 3rd.
+    if _is_mostly(numbers.resembles_number(filled), filled) and not are_labels:
+        odd = ~written.have_usual_unit if is_number.all() else ~is_number
         raise ValueError(
-            f"{first_cell(filled[~is_number])}, which is not a number, in what looks like a column "
-            f"of numbers. Write plain numbers, and leave unknown ones empty. {AS_CATEGORIES}"
+            f"{first_cell(filled[odd])}, unlike the rest of what looks like a column of numbers. "
+            "Write numbers in one unit, and leave unknown ones empty, or on the command line name "
+            f"their mark after --missing. {AS_CATEGORIES}"
         )
     return None
 
 
-def _scalar(cells: pd.Series, kind: type[Number]) -> Recognised:
-    column = kind(str(cells.name))
-    codes = column.read(cells)
-    gaps = np.isnan(codes)
-    known = codes[~gaps]
-    if gaps.all():
-        return _unused(cells, "is empty")
-    if not gaps.any() and np.ptp(known) == 0:
-        return _unused(cells, "is constant")
-    notes = []
+def _quantity(cells: pd.Series, kind: type[Quantity], style: Style) -> Recognised:
+    codes, found = kind(str(cells.name)).parse(cells, style)
+    column, codes, notes = describe_quantity(found, cells, codes)
+    known, words = codes[~np.isnan(codes)], _words(cells)
+    if not len(known):
+        return unused(cells, "is empty")
+    if len(known) == len(codes) and known.min() == known.max():
+        return unused(cells, "is constant")
     if kind is Number and _are_serial(known):
-        words, counts_rows = _words(cells), np.ptp(known) == len(known) - 1
+        counts_rows = np.ptp(known) == len(known) - 1
         if words & IDENTIFIER_WORDS or (counts_rows and (words & COUNTER_WORDS or not words)):
-            return _unused(
+            return unused(
                 cells, "looks like an identifier or a row number", "To use it, rename it."
             )
         # Years and doses count up too, and to lose one would be far worse than to keep a counter.
@@ -101,32 +140,18 @@ def _scalar(cells: pd.Series, kind: type[Number]) -> Recognised:
                 f"Column {quoted(cells.name)} counts the rows, and is used as an input. If it is "
                 "only a row number, drop it, or on the command line name it after --ignore."
             )
-    if gaps.any():
+    if kind is Number and words & DATE_WORDS and (np.digitize(known, SERIAL_DAYS) == 1).all():
         notes.append(
-            f"Column {quoted(cells.name)} has no value in {rows_of(cells[gaps])}. Those rows are "
-            "kept, with the column's median and an extra input that marks the gap."
+            f"Column {quoted(cells.name)} seems to hold dates as a spreadsheet's serial numbers. "
+            "It is used as numbers, without weeks or seasons. To have those, format it as dates."
         )
-    median = float(np.quantile(known, 0.5, method="lower"))
-    column = replace(column, fill=median, marks_gaps=bool(gaps.any()))
-    if isinstance(column, Date):
-        column = replace(column, cycles=_cycles(known), order=dates.proven_order(cells))
-    return column, notes
+    return column, codes, notes
 
 
-def _cycles(seconds: NDArray) -> list[str]:
-    """The cycles that the dates go round twice, at steps fine enough to tell from a trend."""
-    step = np.median(np.diff(np.unique(seconds))) if np.ptp(seconds) else 0
-    return [
-        name
-        for name, period in CYCLES.items()
-        if np.ptp(seconds) >= 2 * period and step < period / 3
-    ]
-
-
-def _category(text: pd.Series) -> Recognised:
+def _category(text: pd.Series, style: Style) -> Recognised:
     counts = text.value_counts()
     if len(counts) == 1:
-        return _unused(text, "is constant" if text.iloc[0] else "is empty")
+        return unused(text, "is constant" if text.iloc[0] else "is empty")
     # Ties go by name, so that neither the order of the rows nor letter case matters.
     levels = sorted(counts.index, key=lambda level: (-counts[level], folded(level), level))
     sizes, notes = counts[levels].tolist(), []
@@ -141,7 +166,8 @@ def _category(text: pd.Series) -> Recognised:
             f"Column {quoted(text.name)} has no value in {rows_of(text[text == ''])}. Those rows "
             "are kept, as a category of their own."
         )
-    return Category(str(text.name), levels, [size / len(text) for size in sizes]), notes
+    column = Category(str(text.name), levels, [size / len(text) for size in sizes])
+    return column, column.read(text, style), notes
 
 
 def _merge_spellings(text: pd.Series) -> tuple[pd.Series, list[str]]:
@@ -159,21 +185,17 @@ def _merge_spellings(text: pd.Series) -> tuple[pd.Series, list[str]]:
     return text.map(spelling).astype(object), [note] if merged else []
 
 
-def _unused(cells: pd.Series, reason: str, advice: str = "") -> Recognised:
-    note = f"Column {quoted(cells.name)} {reason}, so it is not used. {advice}"
-    return Unused(str(cells.name), reason), [note.strip()]
-
-
 def _check_simple(cells: pd.Series) -> None:
     compound = (list, tuple, set, dict, np.ndarray, bytes, complex)
-    if (odd := np.array([isinstance(cell, compound) for cell in cells], bool)).any():
+    if any(issubclass(kind, compound) for kind in set(map(type, cells.to_numpy(object)))):
+        odd = [isinstance(cell, compound) for cell in cells]
         raise ValueError(
             f"{first_cell(cells[odd])}, which is not a real number, a text or a date. "
             "Split the column into such, or leave it out."
         )
 
 
-def _is_mostly(holds: pd.Series, text: pd.Series) -> bool:
+def _is_mostly(holds: NDArray, text: pd.Series) -> bool:
     """Whether it holds for half the cells, or for over half the distinct texts."""
     return bool(holds.mean() >= 0.5 or holds[~text.duplicated().to_numpy()].mean() > 0.5)
 
