@@ -27,6 +27,7 @@ from result_cache import at_least
 
 from jaxbnn import storage
 from jaxbnn.engine.environment import describe_environment
+from jaxbnn.posterior_format import POSTERIOR_NAME, Contents
 
 FIT = "fit table.csv --target y"
 JOBS = {
@@ -86,8 +87,8 @@ def saved(out: Path) -> dict[str, float]:
 
 def results(out: Path) -> Any:
     """All that a run leaves, bit for bit, but for a sweep's timings."""
-    if (posterior := storage.find_posterior(out)).is_file():
-        arrays, details = storage.read(posterior, "jaxbnn posterior", 2)
+    if (posterior := out / POSTERIOR_NAME).is_file():
+        arrays, details = Contents.read(posterior)
         return {name: array.tobytes() for name, array in arrays.items()}, json.dumps(details)
     cells = {
         path.name: json.loads(path.read_bytes())["result"] for path in out.glob("cells/*.json")

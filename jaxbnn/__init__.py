@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from jaxbnn.posterior import Posterior, load
     from jaxbnn.tables.messages import DataWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Without BNNRegressor, so that `import *` works where scikit-learn is not installed.
 __all__ = [

@@ -1,13 +1,13 @@
 """Posterior draws, and what people ask of them."""
 
+import copy
 import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, fields
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,13 @@ from jaxbnn.draws import Draws, WeightDraws
 from jaxbnn.engine.devices import usable_cores
 from jaxbnn.hybrid.draws import HybridDraws
 from jaxbnn.normal_mixture import mixture_quantile
+from jaxbnn.posterior_format import FORMAT_VERSION, Contents
 from jaxbnn.scaling import Scaling
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
-from jaxbnn.tables.training import TrainingRows, read_targets
+from jaxbnn.tables.frames import Inputs
+from jaxbnn.tables.training import TrainingRows
 
-FORMAT, FORMAT_VERSION = "jaxbnn posterior", 2
 VALUES_AT_ONCE = 2**20  # Draws times rows that a thread holds while it reduces over draws.
 MOST_THREADS = 8
 
@@ -35,9 +36,9 @@ MOST_THREADS = 8
 class Posterior:
     """Draws of f and of the noise, made by `jaxbnn.fit` or `jaxbnn.load`.
 
-    Methods take and return values in the units of the training data. After a fit to a DataFrame
-    they match a DataFrame's columns by name, and an array's by position. A point estimate is
-    held as one draw of one chain, and `summary().kind` says so.
+    Methods take and return values in the units of the training data. After a fit to a frame they
+    match a frame's columns by name, and an array's by position. A point estimate is held as one
+    draw of one chain, and `summary().kind` says so. A pickle holds no training rows.
 
     Attributes
     ----------
@@ -59,12 +60,14 @@ class Posterior:
         summary: Summary,
         settings: dict[str, Any],
         encoding: Encoding,
-        training: TrainingRows | None,  # Files of version 1 have none.
+        training: TrainingRows | None,
+        inclusion: NDArray | None = None,
     ) -> None:
         self._draws, self._start, self._scaling, self._summary = draws, start, scaling, summary
         self.noise = noise
         self.settings = settings
         self.encoding, self._training = encoding, training
+        self._inclusion = inclusion
 
     @property
     def columns(self) -> list[str]:
@@ -81,24 +84,24 @@ class Posterior:
         """(chains, draws, T) parameters of `network`."""
         return self._draws.theta
 
-    def sample(self, x: ArrayLike) -> NDArray:
+    def sample(self, x: Inputs) -> NDArray:
         """(chains, draws, rows) values of f."""
         return self._evaluate(self._draws, self._inputs(x))
 
-    def sample_noise(self, x: ArrayLike) -> NDArray:
+    def sample_noise(self, x: Inputs) -> NDArray:
         """(chains, draws, rows) standard deviations of the noise."""
         return self._evaluate_with_noise(self._inputs(x))[1]
 
-    def sample_start(self, x: ArrayLike) -> NDArray:
+    def sample_start(self, x: Inputs) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
         return self._evaluate(self._start, self._inputs(x))[:, 0]
 
-    def predict(self, x: ArrayLike) -> NDArray:
+    def predict(self, x: Inputs) -> NDArray:
         """(rows,) posterior mean of f."""
         return self._reduce(self._inputs(x), lambda _, values, noise: values.mean(axis=0))
 
     def interval(
-        self, x: ArrayLike, level: float = 0.9, of: Literal["f", "y"] = "f"
+        self, x: Inputs, level: float = 0.9, of: Literal["f", "y"] = "f"
     ) -> tuple[NDArray, NDArray]:
         """(low, high) of the central credible interval for f, or for a new observation y."""
         tail = (1 - checks.number_between("level", level, 0, 1)) / 2
@@ -115,10 +118,10 @@ class Posterior:
         low, high = self._reduce(self._inputs(x), bounds)
         return low, high
 
-    def log_density(self, x: ArrayLike, y: ArrayLike) -> NDArray:
+    def log_density(self, x: Inputs, y: ArrayLike) -> NDArray:
         """(rows,) log posterior predictive density of `y` at `x`."""
         inputs = self._inputs(x)
-        targets = read_targets(y, len(inputs))
+        targets = self.encoding.read_targets(y, len(inputs))
 
         def total(rows: slice, values: NDArray, noise: NDArray) -> ArrayLike:
             return special.logsumexp(stats.norm.logpdf(targets[rows], values, noise), axis=0)
@@ -131,16 +134,18 @@ class Posterior:
         A hybrid uses the inputs whose gates are open. Any other draw uses those whose effect on f
         exceeds a quarter of the noise and a twentieth of f's own spread.
         """
-        shares, sources = np.zeros(len(self.columns)), self.encoding.sources
-        uses = self._uses_inputs & (self._scaling.x_factor != 0)  # A constant input is ignored.
-        for column in np.unique(sources):
-            shares[column] = uses[..., sources == column].any(axis=-1).mean()
-        return shares
+        if self._inclusion is None:
+            shares, sources = np.zeros(len(self.columns)), self.encoding.sources
+            uses = self._uses_inputs() & (self._scaling.x_factor != 0)  # Constant ones are ignored.
+            for column in np.unique(sources):
+                shares[column] = uses[..., sources == column].any(axis=-1).mean()
+            self._inclusion = shares
+        return self._inclusion.copy()
 
     def training_data(self) -> tuple[pd.DataFrame, pd.Series]:
         """The training rows in their order, as they were read, without the unused columns."""
-        codes, y = self._training_rows()
-        return self.encoding.restore(codes), pd.Series(y, name=self.encoding.target, copy=True)
+        codes, y = self.training_rows()
+        return self.encoding.restore(codes), pd.Series(y, name=self.encoding.target.name, copy=True)
 
     def to_arviz(self, rows: int = 8) -> Any:
         """The draws for ArviZ: f and the noise at `rows` training rows, and what LOO needs."""
@@ -153,8 +158,25 @@ class Posterior:
         """Diagnostics, with warnings in plain words."""
         return self._summary
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file at exactly `path`, for `jaxbnn.load`. It holds the training rows."""
+    def save(self, path: str | os.PathLike[str], training_data: bool = False) -> None:
+        """Write one file at exactly `path`, for `jaxbnn.load`.
+
+        It holds the training rows only with `training_data`. `training_data()`, `to_arviz` and a
+        report without test rows need them.
+        """
+        if training_data:
+            self.training_rows()
+        contents = self.contents() if training_data else self.contents().without_rows()
+        storage.write_atomically(Path(path), contents.to_bytes())
+
+    def contents(self) -> Contents:
+        """All that a file can hold."""
+        contents = self._contents()
+        if self.has_training_rows or self._inclusion is not None:
+            contents.arrays["inclusion"] = self.inclusion()  # It cannot be found without the rows.
+        return contents
+
+    def _contents(self) -> Contents:
         parts = {"draws": self._draws, "start": self._start, "scaling": self._scaling}
         arrays = {
             f"{name}.{field.name}": value
@@ -171,9 +193,44 @@ class Posterior:
             "summary": asdict(self._summary),
             "settings": self.settings,
         }
-        if self._summary.kind == "posterior":
-            del details["summary"]["kind"]  # Earlier readers then refuse only the other kinds.
-        storage.write(Path(path), FORMAT, FORMAT_VERSION, arrays, details)
+        return Contents(arrays, details)
+
+    def training_rows(self) -> TrainingRows:
+        if self._training is None:
+            raise ValueError(
+                "This needs the training rows, which this posterior was saved without. Save it "
+                "with training_data=True, or open the whole folder of `jaxbnn fit`."
+            )
+        return self._training
+
+    @property
+    def has_training_rows(self) -> bool:
+        return self._training is not None
+
+    def at_codes(self, codes: NDArray) -> tuple[NDArray, NDArray]:
+        """`sample` and `sample_noise` at rows that `encoding` has read."""
+        return self._evaluate_with_noise(self.encoding.expand(codes))
+
+    def __reduce__(self) -> tuple:
+        network = self.network if isinstance(self.network, CustomNetwork) else None
+        return unpickle, (FORMAT_VERSION, *self.contents().without_rows(), network)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle of release 0.1.0, which holds the attributes as version 2 had them."""
+        vars(self).update(state, _inclusion=None)
+        upgraded = self._contents().upgraded(2)
+        self.encoding = Encoding.from_description(upgraded.details["encoding"])
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        """Unlike a pickle, a copy keeps the rows."""
+        twin = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def __repr__(self) -> str:
         chains, draws = self.noise.shape
@@ -191,24 +248,15 @@ class Posterior:
                 f"for {purpose}. {remedy} with sampler='auto'."
             )
 
-    def _inputs(self, x: ArrayLike) -> NDArray:
+    def _inputs(self, x: Inputs) -> NDArray:
         codes, notes = self.encoding.read(x)
         messages.warn(notes, stacklevel=3)
         return self.encoding.expand(codes)
 
-    def _training_rows(self) -> TrainingRows:
-        if self._training is None:
-            raise ValueError(
-                "This needs the training rows, which files of format version 1 do not hold. "
-                "Fit again."
-            )
-        return self._training
-
-    @cached_property
     def _uses_inputs(self) -> NDArray:
         if isinstance(self._draws, HybridDraws):
             return self._draws.uses_inputs()
-        codes, y = self._training_rows()
+        codes, y = self.training_rows()
         inputs = self.encoding.expand(codes[inclusion.probed_rows(y)])
         noise = self._evaluate_with_noise(inputs)[1].mean(axis=-1) / self._scaling.y_scale
         return inclusion.uses_inputs(self._draws, self._scaling.inputs(inputs), noise)
@@ -247,41 +295,42 @@ def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> 
 
     A `CustomNetwork` must be given again.
     """
-    arrays, details = storage.read(storage.find_posterior(Path(path)), FORMAT, FORMAT_VERSION)
+    try:
+        return _restore(Contents.read(Path(path)), network)
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: a part is missing ({error}).") from None
 
-    def group(prefix: str) -> dict[str, NDArray]:
-        return {
-            name.removeprefix(prefix): array
-            for name, array in arrays.items()
-            if name.startswith(prefix)
-        }
+
+def unpickle(version: int, arrays: dict, details: dict, network: CustomNetwork | None) -> Posterior:
+    """Pickles name this function, so it must stay where it is."""
+    storage.check_version(Path("The pickle"), version, FORMAT_VERSION)
+    return _restore(Contents(arrays, details).upgraded(version), network)
+
+
+def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
+    (arrays, details), group = contents, contents.group
+    first_theta = arrays["draws.theta"][0, 0] if "draws.theta" in arrays else np.empty(0)
+    restored = restore_network(details["network"], first_theta, network)
 
     def draws(prefix: str) -> Draws:
         if "theta" in group(prefix):
             return WeightDraws(restored, **group(prefix))  # type: ignore[arg-type]
         if "dense_theta" in group(prefix):
             return HybridDraws(**group(prefix))
-        return AtomDraws(inputs, **group(prefix))
+        return AtomDraws(len(arrays["scaling.x_centre"]), **group(prefix))
 
-    try:
-        inputs = len(arrays["scaling.x_centre"])
-        first_theta = arrays["draws.theta"][0, 0] if "draws.theta" in arrays else np.empty(0)
-        restored = restore_network(details["network"], first_theta, network)
-        summary = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in details["summary"].items()
-        }
-        return Posterior(
-            draws("draws."),
-            draws("start."),
-            arrays["noise"],
-            Scaling(**group("scaling.")),
-            Summary(**summary),  # type: ignore[arg-type]
-            details["settings"],
-            Encoding.from_description(details["encoding"])
-            if "encoding" in details
-            else Encoding.of_array(inputs),
-            TrainingRows(**group("training.")) if group("training.") else None,
-        )
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: a part is missing ({error}).") from None
+    summary = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in details["summary"].items()
+    }
+    return Posterior(
+        draws("draws."),
+        draws("start."),
+        arrays["noise"],
+        Scaling(**group("scaling.")),
+        Summary(**summary),  # type: ignore[arg-type]
+        details["settings"],
+        Encoding.from_description(details["encoding"]),
+        TrainingRows(**group("training.")) if group("training.") else None,
+        arrays.get("inclusion"),
+    )

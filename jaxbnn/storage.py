@@ -2,6 +2,7 @@
 
 import json
 import os
+import stat
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -15,8 +16,6 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-POSTERIOR_NAME = "posterior.safetensors"  # In the folder that `jaxbnn fit` writes.
-
 
 class DamagedFileError(ValueError):
     """A file does not hold what was saved there."""
@@ -26,20 +25,26 @@ class BusyError(ValueError):
     """Another live process is writing there."""
 
 
-def find_posterior(path: Path) -> Path:
-    return path / POSTERIOR_NAME if (path / POSTERIOR_NAME).is_file() else path
+def write_atomically(path: Path, content: bytes, mode_from: Path | None = None) -> None:
+    """Replace `path` whole, or leave it as it was. A link stays a link.
 
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path` whole, or leave it as it was."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    The file keeps its mode, owner and group. A new one takes those of `mode_from`, if that exists.
+    """
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} is a folder or a device. Give the path of a file.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    model = next((own.stat() for own in (target, mode_from) if own and own.exists()), None)
     try:
+        partial.touch(0o600 if model else 0o666, exist_ok=False)
         with partial.open("wb") as file:
+            if model:
+                _take_permissions(partial, model)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -55,10 +60,13 @@ def remove_partial_files(folder: Path) -> None:
 def write(
     path: Path, kind: str, version: int, arrays: dict[str, NDArray], details: dict[str, Any]
 ) -> None:
+    write_atomically(path, to_bytes(kind, version, arrays, details))
+
+
+def to_bytes(kind: str, version: int, arrays: dict[str, NDArray], details: dict[str, Any]) -> bytes:
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     metadata = {"format": kind, "version": str(version), "details": json.dumps(details)}
-    metadata["checksum"] = _checksum(contiguous, metadata["details"])
-    write_atomically(path, safetensors.numpy.save(contiguous, metadata))
+    return safetensors.numpy.save(contiguous, metadata | {"checksum": checksum(arrays, details)})
 
 
 def read(path: Path, kind: str, newest: int) -> tuple[dict[str, NDArray], dict[str, Any]]:
@@ -77,16 +85,16 @@ def read(path: Path, kind: str, newest: int) -> tuple[dict[str, NDArray], dict[s
         details = json.loads(metadata["details"])
     except (SafetensorError, KeyError, json.JSONDecodeError) as error:
         raise DamagedFileError(f"{path} is damaged, or is not a {kind} file ({error}).") from None
-    if "checksum" in metadata and metadata["checksum"] != _checksum(arrays, metadata["details"]):
+    if "checksum" in metadata and metadata["checksum"] != checksum(arrays, details):
         raise DamagedFileError(f"{path} is damaged: it does not match its checksum.")
     return arrays, details
 
 
-def stored_checksum(path: Path) -> str | None:
-    """What tells two files apart without reading them. None if there is no sound header."""
+def header(path: Path) -> dict[str, str]:
+    """A file's metadata, without reading its arrays. Empty if it has no sound header."""
     with suppress(SafetensorError, OSError), safe_open(path, framework="numpy") as file:
-        return (file.metadata() or {}).get("checksum")
-    return None
+        return file.metadata() or {}
+    return {}
 
 
 def check_version(path: Path, version: int, newest: int) -> None:
@@ -109,9 +117,23 @@ def locked(path: Path, if_busy: str | None = None) -> Iterator[None]:
         yield
 
 
-def _checksum(arrays: dict[str, NDArray], details: str) -> str:
-    total = zlib.crc32(details.encode())
+def checksum(arrays: dict[str, NDArray], details: dict[str, Any]) -> str:
+    total = zlib.crc32(json.dumps(details).encode())
     for name, array in sorted(arrays.items()):
         total = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), total)
-        total = zlib.crc32(array.reshape(-1).view(np.uint8).data, total)
+        total = zlib.crc32(np.ravel(array).view(np.uint8).data, total)
     return f"{total:08x}"
+
+
+def _take_permissions(path: Path, model: os.stat_result) -> None:
+    mode, own = stat.S_IMODE(model.st_mode), path.stat()
+    if own.st_gid != model.st_gid:
+        try:
+            os.chown(path, -1, model.st_gid)
+        except OSError:  # What one group was granted must not pass to another.
+            mode &= ~stat.S_IRWXG
+    if own.st_uid != model.st_uid:
+        with suppress(OSError):  # Only root may.
+            os.chown(path, model.st_uid, -1)
+    with suppress(PermissionError):  # Some mounted file systems have no modes.
+        path.chmod(mode)

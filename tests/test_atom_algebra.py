@@ -97,12 +97,16 @@ def test_background_terms_are_orthogonal_polynomials(name, rows):
     columns = np.column_stack([terms, np.ones(rows)])
     np.testing.assert_allclose(columns.T @ columns, np.diag([*norms, rows]), atol=1e-8 * rows)
     if name != "far from zero":  # There float32 cannot tell some inputs apart.
-        assert np.count_nonzero(norms) == min(TERMS, len(np.unique(x)) - 1)
+        assert np.count_nonzero(norms) == min(TERMS, len(np.unique(x)) - 1, max(rows // 3, 1))
     low, high = map(np.asarray, background.pieces[2:])
     assert np.all(high - low > 90 * np.spacing(np.maximum(abs(low), abs(high)).astype(np.float32)))
+    if name == "even":
+        assert rows == 1 or np.isin(x, low).mean() < 0.01  # Draws are saved with their knots.
     if name == "even" and rows > 2:
         knots = low[np.asarray(background.rises).any(axis=1), None]
-        for degree, values in enumerate(term_values(background, knots).T[norms > 0][:7], 1):
+        for degree, values in enumerate(
+            term_values(background, knots).T[norms > 0][: min(7, len(knots) - 1)], 1
+        ):
             fitted = np.polynomial.Legendre.fit(knots[:, 0], values, degree)
             np.testing.assert_allclose(fitted(knots[:, 0]), values, atol=1e-8)
 

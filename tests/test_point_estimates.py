@@ -168,7 +168,7 @@ def test_the_restart_with_the_least_objective_is_the_estimate():
 
 
 def test_a_point_estimate_does_not_pose_as_a_posterior(tmp_path):
-    least_squares().save(tmp_path / "fit")
+    least_squares().save(tmp_path / "fit", training_data=True)
     found = jaxbnn.load(tmp_path / "fit")
     summary = found.summary()
     assert found.sample(X).shape == (1, 1, ROWS)

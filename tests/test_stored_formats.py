@@ -1,6 +1,9 @@
 """Files written by earlier releases keep opening. Add files here; never rewrite one."""
 
+import io
 import json
+import pickle
+import re
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -11,6 +14,7 @@ import pandas as pd
 import pytest
 
 import jaxbnn
+from jaxbnn.cli import main
 from jaxbnn.study.store import CellStore
 
 STORED = Path(__file__).parent / "stored"
@@ -22,10 +26,7 @@ CHECKPOINTS = {
 }
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["posterior-1-mixture", "posterior-1-atoms", "posterior-2-gaussian", "posterior-2-hybrid"],
-)
+@pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("posterior-*.json")))
 def test_a_stored_posterior_answers_as_it_did_when_saved(name):
     expected = json.loads((STORED / f"{name}.json").read_text())
     posterior = jaxbnn.load(STORED / f"{name}.safetensors")
@@ -34,7 +35,9 @@ def test_a_stored_posterior_answers_as_it_did_when_saved(name):
     assert posterior.interval(x, of="y")[1] == pytest.approx(expected["high"], rel=1e-5)
     assert posterior.sample_start(x)[0] == pytest.approx(expected["start"], rel=1e-5)
     assert list(posterior.theta.shape) == expected["theta_shape"]
-    assert posterior.summary().rhat == expected["rhat"]
+    assert posterior.summary().rhat == pytest.approx(expected["rhat"], abs=0, nan_ok=True)
+    if "inclusion" in expected:
+        assert posterior.inclusion().tolist() == expected["inclusion"]
     assert posterior.settings["prior"]["name"] == name.split("-")[-1]
 
 
@@ -45,6 +48,37 @@ def test_version_2_holds_the_columns_and_the_training_rows():
     assert posterior.columns == expected["columns"]
     assert x["sold"][0] == pd.Timestamp("2020-01-20") and x["luck"].isna().sum() == 1
     assert y.sum() == pytest.approx(expected["y_sum"])
+
+
+@pytest.mark.parametrize("name", ["gaussian", "hybrid", "atoms"])
+def test_a_releases_pickle_opens_with_its_rows(name):
+    posterior = pickle.loads((STORED / f"posterior-2-{name}.pickle").read_bytes())
+    saved = jaxbnn.load(STORED / f"posterior-2-{name}.safetensors")
+    x, y = saved.training_data()
+    np.testing.assert_array_equal(posterior.sample(x), saved.sample(x))
+    assert posterior.training_data()[0].equals(x) and posterior.training_data()[1].equals(y)
+    assert posterior.summary().warnings == saved.summary().warnings
+
+
+def test_a_releases_folder_predicts_reports_and_resumes(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("jaxbnn.cli.common.enable_compilation_cache", lambda: None)
+    monkeypatch.chdir(shutil.copytree(STORED / "fit-folder", tmp_path / "copy"))
+    expected = pd.read_csv("predictions.csv")
+
+    def predictions():
+        capsys.readouterr()
+        assert main(["predict", "fit", "new.csv"]) == 0
+        return pd.read_csv(io.StringIO(capsys.readouterr().out))
+
+    pd.testing.assert_frame_equal(predictions(), expected)
+    assert "Confidential" in Path("fit/report.html").read_text("utf-8")
+    assert main(["report", "fit"]) == 0
+    assert not re.search("Confidential|sales.csv", Path("fit/report.html").read_text("utf-8"))
+    monkeypatch.delattr("jaxbnn.engine.chains.Chains.advance")
+    options = "--dates month-first --prior atoms --chains 1 --draws 2 --warmup 40"
+    assert main(f"fit sales.csv --target price --out fit {options}".split()) == 0
+    pd.testing.assert_frame_equal(predictions(), expected)
+    assert b"Confidential" not in Path("fit/posterior.safetensors").read_bytes()
 
 
 def test_version_1_says_what_it_lacks_and_saves_again(tmp_path):

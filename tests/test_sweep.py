@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import warnings
 from itertools import groupby
@@ -125,6 +126,30 @@ def test_cells_with_other_settings_are_neither_used_nor_lost(fit, change):
     before = cell_files()
     sweep(change)
     assert len(fit.take_calls()) == len(pd.read_csv("out/results.csv")) == 4
+    assert before.items() < cell_files().items()
+
+
+@pytest.mark.parametrize("name", ["results.csv", "slopes.csv", "report.html"])
+@pytest.mark.parametrize("was_written", [False, True])
+def test_a_users_own_or_edited_file_is_not_replaced(fit, capsys, name, was_written):
+    sweep() if was_written else Path("out").mkdir()
+    fit.take_calls()
+    with (path := Path("out", name)).open("a") as file:
+        file.write("mine")
+    assert sweep("--seeds 3") == 2 and f"{name} is not jaxbnn's own" in capsys.readouterr().err
+    assert path.read_text().endswith("mine") and fit.take_calls() == []
+
+
+def test_a_releases_cells_report_again_but_share_no_slope_with_new_ones(fit, capsys):
+    stored = Path(__file__).parent / "stored/sweep-folder"
+    shutil.copytree(stored, "out")
+    before = cell_files()
+    options = "--functions blocks --priors atoms --seeds 1 --chains 1 --draws 8 --warmup 40"
+    assert sweep(options) == 0 and fit.take_calls() == []
+    assert Path("out/slopes.csv").read_text() == (stored / "slopes.csv").read_text()
+    assert "fitted by jaxbnn 0.1.0" in Path("out/report.html").read_text("utf-8")
+    assert sweep(f"{options} --n 32 64 128") == 0
+    assert fit.take_calls() == [(32, 0), (64, 0), (128, 0)]
     assert before.items() < cell_files().items()
 
 

@@ -15,10 +15,12 @@ from houses import NEW, OPTIONS, TABLE, X, Y, fitted, truth
 
 import jaxbnn
 from jaxbnn.cli import main
+from jaxbnn.cli.fit_folder import own_files
+from jaxbnn.engine.run_record import RunRecord
 from jaxbnn.report.assessment import assess
 from jaxbnn.report.effects import effects
 from jaxbnn.report.figures import effect_figure
-from jaxbnn.tables.recognition import recognise
+from jaxbnn.tables.training import TrainingRows, read_training
 
 ODD_NAME = "<script>$\\frac{luck}$ & \x01</script>"
 FLAGS = [f"--{name}={value}" for name, value in OPTIONS.items()]
@@ -129,7 +131,7 @@ def test_the_same_command_continues_then_extends_and_keeps_only_a_current_report
     first = jaxbnn.load(first_run[0] / path.name).theta
     np.testing.assert_array_equal(jaxbnn.load(path).theta, first)
 
-    report.touch()
+    own_files(tmp_path).write(report.name, b"")
     assert run(*command, *FLAGS)[0] == 0 and report.exists()
     assert run(*command, *FLAGS, "--draws=50")[0] == 0 and not report.exists()
     np.testing.assert_array_equal(jaxbnn.load(path).theta[:, :40], first)
@@ -137,20 +139,41 @@ def test_the_same_command_continues_then_extends_and_keeps_only_a_current_report
     assert "already holds" in run(*command, *FLAGS)[2]
 
 
-def test_overwriting_removes_the_old_fits_report_and_nothing_else(folder, tmp_path):
-    for name in ("report.html", "notes.txt"):
-        (folder / name).touch()
+def test_overwriting_keeps_the_old_fit_until_the_end_and_a_users_files_for_good(folder, tmp_path):
+    for name in ("report.html", "notes.txt", "checkpoint/notes.txt"):
+        (folder / name).write_text("mine")
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
     data = save(TABLE, tmp_path / "houses.csv")
-    assert (
-        run("fit", data, "--target=price", "--out", folder, "--overwrite", "--seed=1", *FLAGS)[0]
-        == 0
-    )
-    assert {path.name for path in folder.iterdir()} == {
-        "posterior.safetensors",
-        "checkpoint",
-        "notes.txt",
-    }
+    command = "fit", data, "--target=price", "--out", folder, "--overwrite", "--seed=1", *FLAGS
+    assert run(*command, "--max-time=0.001")[0] == 75
+    assert {path: path.read_bytes() for path in before} == before
+    status, _, err = run(*command)
+    assert status == 0 and "resuming" in err and "report.html is left as it is" in err
+    assert all(path.read_bytes() == b"mine" for path, own in before.items() if own == b"mine")
     assert jaxbnn.load(folder).settings["seed"] == 1
+    assert RunRecord.read(folder / "checkpoint").identity["seed"] == 1
+    assert not (folder / "checkpoint/replacement").exists()
+    status, _, err = run("report", folder)
+    assert status == 2 and "not jaxbnn's own" in err
+
+
+@pytest.mark.parametrize("name", ["posterior.safetensors", "training-rows.safetensors"])
+def test_a_users_file_is_not_replaced_even_with_overwrite(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    data = save(TABLE, tmp_path / "houses.csv")
+    status, _, err = run("fit", data, "--target=price", "--out", tmp_path, "--overwrite")
+    assert status == 2 and "not jaxbnn's own" in err and (tmp_path / name).read_text() == "mine"
+
+
+def test_the_folder_keeps_the_rows_apart_from_the_posterior(folder):
+    assert len(jaxbnn.load(folder).training_data()[1]) == len(TABLE)
+    assert not jaxbnn.load(folder / "posterior.safetensors").has_training_rows
+    status, _, err = run("report", folder / "posterior.safetensors")
+    assert status == 2 and "holds no training rows" in err
+    holding = [
+        path.name for path in folder.rglob("*.*") if Y.values[0].tobytes() in path.read_bytes()
+    ]
+    assert holding == ["training-rows.safetensors"]
 
 
 def test_the_report_is_complete_and_keeps_names_as_text(folder, tmp_path):
@@ -161,6 +184,7 @@ def test_the_report_is_complete_and_keeps_names_as_text(folder, tmp_path):
         assert part in page
     rmse = np.sqrt(np.mean((fitted()[0].predict(NEW) - NEW["price"]) ** 2))
     assert f"<b>{rmse:.3g}</b>" in page
+    assert "houses.csv" not in page and "new.csv" not in page
     assert "<script" not in page and "&lt;script&gt;$" in page
     figures = [
         ElementTree.fromstring(base64.b64decode(b)) for b in re.findall('base64,(.*?)"', page)
@@ -171,19 +195,23 @@ def test_the_report_is_complete_and_keeps_names_as_text(folder, tmp_path):
 
 def test_leaving_rows_out_moves_the_error_towards_that_on_new_rows():
     posterior = fitted()[0]
-    inside, left_out = (assess(posterior, X, Y, leave_out) for leave_out in (False, True))
+    inside, left_out = (
+        assess(posterior, posterior.training_rows(), leave_out) for leave_out in (False, True)
+    )
     np.testing.assert_allclose(inside.log_density, posterior.log_density(X, Y))
     low, high = posterior.interval(X, 0.5, of="y")
     assert inside.coverage(0.5) == np.mean((low < Y) & (high > Y))
-    new = assess(posterior, NEW, NEW["price"], leave_out=False)
+    new = assess(
+        posterior, TrainingRows(posterior.encoding.read(NEW)[0], NEW["price"].values), False
+    )
     assert abs(left_out.rmse - new.rmse) < abs(inside.rmse - new.rmse)
 
 
 @pytest.mark.parametrize("name", ["area", "town", "garden"])
 def test_effects_follow_the_truth(name):
     posterior = fitted()[0]
-    column = posterior.encoding.columns[posterior.columns.index(name)]
-    (found,) = effects(posterior, posterior.training_data()[0], column)
+    position = [column.name for column in posterior.encoding.used].index(name)
+    (found,) = effects(posterior, posterior.training_rows().codes, position)
     expected = truth(X.loc[[0] * len(found.mean)].assign(**{name: list(found.values)}))
     np.testing.assert_allclose(found.mean, expected - expected.mean(), atol=8)
     assert (found.low < found.mean).all() and (found.mean < found.high).all()
@@ -191,7 +219,19 @@ def test_effects_follow_the_truth(name):
 
 def test_a_weekly_cycle_is_drawn_apart_from_the_trend():
     x = pd.DataFrame({"day": pd.date_range("2023-01-01", periods=600)})
-    weekends = SimpleNamespace(sample=lambda x: 1.0 * (x["day"].dt.day_of_week >= 5).to_numpy())
-    week, trend = effects(weekends, x, recognise(x["day"])[0])
+    encoding, rows, _ = read_training(x, np.arange(600) % 9)
+    weekends = SimpleNamespace(
+        encoding=encoding,
+        at_codes=lambda codes: [1.0 * (encoding.restore(codes)["day"].dt.day_of_week >= 5).values],
+    )
+    week, trend = effects(weekends, rows.codes, 0)
     assert np.ptp(week.mean) == pytest.approx(1) and np.ptp(trend.mean) == 0
     assert ">Sat<" in effect_figure([week, trend], "sales")
+
+
+def test_a_figure_shows_no_single_rows_value():
+    posterior = fitted()[0]
+    codes = posterior.training_rows().codes
+    nudged = codes + np.outer(np.arange(len(codes)) == 7, [0.01, 0, 0, 0, 0])
+    (first,), (second,) = (effects(posterior, own, 0) for own in (codes, nudged))
+    assert effect_figure([first], "price") == effect_figure([second], "price")

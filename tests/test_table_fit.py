@@ -1,5 +1,6 @@
 """A posterior fitted to a DataFrame: names, inclusion, training rows, files and ArviZ."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -89,14 +90,37 @@ def test_an_atom_too_small_to_notice_does_not_include_its_input():
 
 
 @pytest.mark.parametrize("way", ["file", "pickle"])
-def test_the_encoding_and_the_training_rows_are_kept(posterior, tmp_path, way):
+def test_a_saved_posterior_answers_alike_and_holds_no_rows(posterior, tmp_path, way):
     posterior.save(tmp_path / "fit")
-    copy = jaxbnn.load(tmp_path / "fit") if way == "file" else pickle.loads(pickle.dumps(posterior))
-    np.testing.assert_array_equal(copy.sample(NEW), posterior.sample(NEW))
-    np.testing.assert_array_equal(copy.inclusion(), posterior.inclusion())
-    x, y = copy.training_data()
-    assert x.to_dict("list") == X.drop(columns="code").to_dict("list")
-    pd.testing.assert_series_equal(y, Y)
+    content = (tmp_path / "fit").read_bytes() if way == "file" else pickle.dumps(posterior)
+    opened = jaxbnn.load(tmp_path / "fit") if way == "file" else pickle.loads(content)
+    np.testing.assert_array_equal(opened.sample(NEW), posterior.sample(NEW))
+    np.testing.assert_array_equal(opened.inclusion(), posterior.inclusion())
+    assert not any(value.tobytes() in content for value in [*X["area"].values, *Y.values])
+    with pytest.raises(ValueError, match="training_data=True"):
+        opened.training_data()
+
+
+def test_the_rows_are_saved_when_asked_for_and_stay_in_a_copy(posterior, tmp_path):
+    posterior.save(tmp_path / "fit", training_data=True)
+    for twin in (jaxbnn.load(tmp_path / "fit"), copy.deepcopy(posterior)):
+        x, y = twin.training_data()
+        assert x.to_dict("list") == X.drop(columns="code").to_dict("list")
+        pd.testing.assert_series_equal(y, Y)
+
+
+def test_saving_again_keeps_a_files_mode_and_a_link(posterior, tmp_path):
+    (path := tmp_path / "fit").touch(0o600)
+    (link := tmp_path / "latest").symlink_to(path)
+    posterior.save(link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600 and path.stat().st_size
+
+
+@pytest.mark.parametrize("area", [1000, 1e39, -1e308])
+def test_a_far_input_is_named_and_gets_a_number(posterior, area):
+    with pytest.warns(jaxbnn.DataWarning, match="'area' has .* far outside .* within 40 to 160"):
+        found = [posterior.predict(x := NEW.assign(area=area)), *posterior.interval(x, of="y")]
+    assert np.isfinite(found).all()
 
 
 @pytest.mark.filterwarnings(

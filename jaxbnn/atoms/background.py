@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from jaxbnn.atoms.ramps import NARROWEST_IN_FLOAT32, NEAR_ZERO, Ramp, tilt_count
 
 PIECES_A_TERM = 4
+ROWS_A_PIECE = 3  # At least.
 
 
 class Background(NamedTuple):
@@ -62,11 +63,24 @@ class Background(NamedTuple):
 
 
 def _knots(x: NDArray, pieces: int) -> NDArray:
-    """Distinct values at even ranks, without those too close together for float32."""
+    """Round numbers near distinct values at even ranks, none too close together for float32.
+
+    Draws are saved with their knots, which must therefore be no copy of the rows.
+    """
     distinct = np.unique(x)
+    pieces = min(pieces, len(distinct) - 1, max(len(x) // ROWS_A_PIECE, 1))
+    if not pieces:
+        return distinct[:1]
+    ranks = np.linspace(0, len(distinct) - 1, pieces + 1).round().astype(int)
+    gaps = np.pad(np.diff(values := distinct[ranks]), 1, "edge")
+    about = distinct[np.minimum(ranks + 2, ranks[-1])] - distinct[np.maximum(ranks - 2, 0)]
+    # A knot stays nearer to its own value than to another's, or no row might pin it down.
+    step = np.ldexp(0.5, np.frexp(np.minimum(np.minimum(gaps[:-1], gaps[1:]) / 2, about))[1])
+    steps = values / step
+    rounded = step * np.hstack([np.floor(steps[0]), steps[1:-1].round(), np.ceil(steps[-1])])
     least_magnitude = NEAR_ZERO * abs(distinct).max()
-    knots = [distinct[0]]
-    for knot in distinct[np.linspace(0, len(distinct) - 1, pieces + 1).round().astype(int)]:
+    knots = [rounded[0]]
+    for knot in rounded:
         magnitude = max(abs(knot), abs(knots[-1]), least_magnitude)
         if knot - knots[-1] > NARROWEST_IN_FLOAT32 * magnitude:
             knots.append(knot)

@@ -17,7 +17,7 @@ from jaxbnn.cli.common import ROW_NUMBERS
 from jaxbnn.stopping import Stopped, signals_raise_stopped
 
 COMMANDS = {
-    "fit": (fit, "Fit a column of a CSV, TSV or Parquet file from its other columns."),
+    "fit": (fit, "Fit a column of a CSV, Excel or Parquet file from its other columns."),
     "predict": (predict, "Print a prediction and its interval for each row of a file, as CSV."),
     "report": (report, "Write an HTML report on a fit: accuracy, calibration, effects, chains."),
     "sweep": (sweep, "Measure how fast the posterior's error falls with the sample size."),

@@ -16,7 +16,7 @@ import platformdirs
 
 if TYPE_CHECKING:
     from jaxbnn.posterior import Posterior
-    from jaxbnn.tables.reading import Dialect
+    from jaxbnn.tables.style import Dialect
 
 REPORT_NAME = "report.html"
 ROW_NUMBERS = "Rows are counted from 1 below the header, without blank ones."
@@ -28,10 +28,17 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--separator", type=_separator, metavar="CHAR", help="such as ';' or tab")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     group.add_argument(
-        "--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024"
+        "--dates", choices=["day-first", "month-first", "year-first"], help="how to read 01/02/24"
     )
+    group.add_argument("--encoding", metavar="NAME", help="such as cp1252 (default: Unicode)")
+    group.add_argument("--sheet", metavar="NAME", help="the workbook's sheet")
     group.add_argument(
-        "--encoding", default="utf-8", metavar="NAME", help="such as cp1252 (default: utf-8)"
+        "--missing",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="MARK",
+        help="what marks a gap in any column, such as -200 or '***'",
     )
 
 
@@ -52,23 +59,23 @@ def add_time_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def dialect(args: argparse.Namespace, posterior: "Posterior | None" = None) -> "Dialect":
-    """New rows keep the training file's order of day and month, unless they show another."""
-    from jaxbnn.tables.reading import Dialect
+def dialect(args: argparse.Namespace) -> "Dialect":
+    from jaxbnn.tables.style import Dialect
 
-    source = posterior.settings.get("source", {}) if posterior else {}
-    return Dialect(args.separator, args.encoding, args.decimal, args.dates or source.get("dates"))
+    return Dialect(
+        args.separator, args.encoding, args.sheet, args.decimal, args.dates, tuple(args.missing)
+    )
 
 
 def load_posterior(folder: Path) -> "Posterior":
-    from jaxbnn.storage import find_posterior
+    from jaxbnn.posterior_format import POSTERIOR_NAME
 
-    if not (path := find_posterior(folder)).is_file():
+    if not (folder.is_file() or (folder / POSTERIOR_NAME).is_file()):
         raise ValueError(f"There is no fit in {folder}. Give the --out folder of jaxbnn fit.")
     from jaxbnn.posterior import load
 
     enable_compilation_cache()
-    return load(path)
+    return load(folder)
 
 
 def tell(text: str) -> None:
@@ -81,24 +88,21 @@ def warn(notes: Iterable[str]) -> None:
 
 
 @contextmanager
-def plain_warnings() -> Iterator[list[str]]:
-    """Show each warning once, as a line with no source code. Yield those about the data."""
+def plain_warnings() -> Iterator[None]:
+    """Show each warning once, as a line with no source code."""
     from jaxbnn.tables.messages import DataWarning
 
-    about_data: list[str] = []
     shown: set[str] = set()
 
-    def show(message: Warning | str, category: type[Warning], *_: object) -> None:
+    def show(message: Warning | str, *_: object) -> None:
         if str(message) not in shown:
             shown.add(str(message))
             warn([str(message)])
-            if category is DataWarning:
-                about_data.append(str(message))
 
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
         warnings.showwarning = show  # type: ignore[assignment]
-        yield about_data
+        yield
 
 
 def enable_compilation_cache() -> None:

@@ -1,29 +1,29 @@
 """``jaxbnn fit``: from a file to a folder with the posterior."""
 
 import argparse
-import os
 import shlex
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jaxbnn.cli import common, distributed
 
-if TYPE_CHECKING:
-    from jaxbnn.posterior import Posterior
-
 FIT_OPTIONS = ("prior", "sampler", "noise", "chains", "draws", "warmup", "seed", "split")
-CHECKPOINT_NAME = "checkpoint"
 NO_USABLE_CHAIN = 1
 ON_STOPPING = "Run the same command to continue."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", type=Path, help="a CSV, TSV or Parquet file with a header")
+    parser.add_argument(
+        "data", type=Path, help="a CSV, Excel or Parquet file, or - for standard input"
+    )
     parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="folder for the fit")
-    parser.add_argument("--overwrite", action="store_true", help="replace a different fit in DIR")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace a different fit in DIR, once this one has ended",
+    )
     common.add_time_argument(parser)
     for name, meaning in [
         ("ignore", "columns to leave out"),
@@ -50,14 +50,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from jaxbnn.cli import fit_folder
     from jaxbnn.tables.reading import read_training_file
 
-    _check_folder(args.out, args.overwrite)
+    fit_folder.check(args.out, args.overwrite)
     distributed.check(args)
-    x, y, date_order, notes = read_training_file(
+    x, y, notes = read_training_file(
         args.data, args.target, common.dialect(args), args.ignore, args.categorical
     )
-    common.tell(f"Fitting {y.name!r} from {x.shape[1]:,} column(s) and {len(x):,} row(s).")
+    common.tell(f"Fitting {y.name!r} from {x.cells.shape[1]:,} column(s) and {len(y):,} row(s).")
     common.warn(notes)
 
     from jaxbnn import SamplingError, SamplingWarning, fit
@@ -68,10 +69,10 @@ def run(args: argparse.Namespace) -> int:
     common.enable_compilation_cache()
     options = {name: value for name in FIT_OPTIONS if (value := getattr(args, name)) is not None}
     checkpoint = Checkpoint(
-        args.out / CHECKPOINT_NAME, deadline=args.deadline, replaces=args.overwrite
+        args.out / fit_folder.CHECKPOINT_NAME, deadline=args.deadline, replaces=args.overwrite
     )
     try:
-        with common.plain_warnings() as more_notes:
+        with common.plain_warnings():
             # A terminal is about to show them in the summary.
             warnings.simplefilter("ignore" if sys.stdout.isatty() else "always", SamplingWarning)
             posterior = fit(x, y, **options, progress=True, checkpoint=checkpoint)
@@ -80,39 +81,12 @@ def run(args: argparse.Namespace) -> int:
     except SamplingError as error:
         common.tell(f"jaxbnn fit: error: {error}")
         return NO_USABLE_CHAIN
-    source = {"file": args.data.name, "dates": date_order, "notes": notes + more_notes}
-    posterior.settings["source"] = source
     if processes.is_lead():
-        _save(posterior, args.out)
+        with checkpoint.locked():
+            fit_folder.save(posterior, args.out, args.overwrite)
+            checkpoint.settle()
+        quoted = shlex.quote(str(args.out))
+        print(posterior.summary())
+        print(f"\nSaved in {quoted}. Next:")
+        print(f"  jaxbnn report {quoted}\n  jaxbnn predict {quoted} NEW.csv")
     return 0
-
-
-def _save(posterior: "Posterior", folder: Path) -> None:
-    from jaxbnn.storage import POSTERIOR_NAME, remove_partial_files, stored_checksum
-
-    path = folder / POSTERIOR_NAME
-    earlier = stored_checksum(path)
-    remove_partial_files(folder)
-    posterior.save(path)
-    if stored_checksum(path) != earlier:
-        (folder / common.REPORT_NAME).unlink(missing_ok=True)  # It describes the replaced fit.
-    quoted = shlex.quote(str(folder))
-    print(posterior.summary())
-    print(f"\nSaved in {quoted}. Next:")
-    print(f"  jaxbnn report {quoted}\n  jaxbnn predict {quoted} NEW.csv")
-
-
-def _check_folder(folder: Path, overwrite: bool) -> None:
-    """Fail before the fit's time is spent."""
-    from jaxbnn.storage import POSTERIOR_NAME
-
-    existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise ValueError(f"{existing} is not a folder that can be written to. Give another --out.")
-    if any((folder / CHECKPOINT_NAME).glob("*-state-*")):
-        return  # The checkpoint tells whether this is the same fit.
-    for name in (POSTERIOR_NAME, common.REPORT_NAME):
-        if (folder / name).exists() and not overwrite:
-            raise ValueError(
-                f"{folder} already holds {name}. Give another --out, or pass --overwrite."
-            )

@@ -15,7 +15,9 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_folder_argument(parser)
-    parser.add_argument("data", type=Path, help="new rows, with the training file's column names")
+    parser.add_argument(
+        "data", type=Path, help="new rows, with the training file's column names, or -"
+    )
     parser.add_argument(
         "--level", type=float, default=0.9, help="the interval's probability (default: 0.9)"
     )
@@ -43,15 +45,17 @@ def run(args: argparse.Namespace) -> int:
     from jaxbnn.tables.reading import read_new_file
 
     posterior = common.load_posterior(args.folder)
-    x, cells, notes = read_new_file(args.data, posterior.encoding, common.dialect(args, posterior))
-    kept = [_without_formulas(column) for column in select(cells, args.keep)]
-    common.tell(f"Predicting {len(x):,} row(s).")
+    x, notes = read_new_file(args.data, posterior.encoding, common.dialect(args))
+    kept = [_without_formulas(column) for column in select(x.cells, args.keep)]
+    common.tell(f"Predicting {len(x.cells):,} row(s).")
     common.warn(notes)
     if posterior.summary().warnings:
         common.warn([f"From the fit: {' '.join(posterior.summary().warnings)}"])
     with common.plain_warnings():
         low, high = posterior.interval(x, args.level, args.of)
-        found = pd.DataFrame({"mean": posterior.predict(x), "low": low, "high": high}, x.index)
+        found = pd.DataFrame(
+            {"mean": posterior.predict(x), "low": low, "high": high}, x.cells.index
+        )
     pd.concat([*kept, found], axis=1).to_csv(sys.stdout, index=False, lineterminator="\n")
     sys.stdout.flush()
     return 0
@@ -59,9 +63,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _without_formulas(cells: "pd.Series") -> "pd.Series":
     """A leading apostrophe keeps a spreadsheet from running a text."""
-    from jaxbnn.tables.numbers import is_number
+    from jaxbnn.tables.numbers import Written
     from jaxbnn.tables.text import as_text
 
     text, name = as_text(cells), str(cells.name)
-    safe = text.mask(text.str.startswith(FORMULA_STARTS) & ~is_number(text), "'" + text)
+    safe = text.mask(text.str.startswith(FORMULA_STARTS) & ~Written(text).is_plain, "'" + text)
     return safe.rename(f"'{name}" if name.startswith(FORMULA_STARTS) else name)

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ SHORTEST_INTERVAL, LONGEST_INTERVAL = 2.0, 45.0  # Seconds between saves.
 RUNNING_OVER_SAVING = 60
 SHARE_AT_RISK = 0.02  # Of the time so far. Each save makes a file, so long runs save less often.
 LOCK_NAME = "run.lock"
+REPLACEMENT_NAME = "replacement"  # The folder in which a fit runs while it leaves another whole.
 MOST_DIFFERENCES = 4
 
 
@@ -39,7 +40,8 @@ class Checkpoint:
     deadline
         The `time.monotonic()` after which to save and raise `Stopped`.
     replaces
-        Whether to discard another fit that the folder holds, or else to refuse.
+        Whether to run beside another fit that the folder holds, until `settle` discards that one,
+        or else to refuse.
     is_temporary
         Whether the folder is deleted after the fit, so that its end need not be saved.
     """
@@ -55,6 +57,7 @@ class Checkpoint:
         self.folder, self._is_recorded = Path(folder), False
         self._deadline, self._replaces, self._is_temporary = deadline, replaces, is_temporary
         self._signals: HeldSignals | None = None
+        self._replacement, self._place = self.folder / REPLACEMENT_NAME, self.folder
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -68,28 +71,37 @@ class Checkpoint:
                 if self.folder.exists() and not self.folder.is_dir():
                     raise ValueError(f"{self.folder} is a file. A checkpoint needs a folder.")
                 if processes.is_lead():
-                    busy = f"Another process is writing to {self.folder}. Wait for it, or stop it."
-                    stack.enter_context(storage.locked(self.folder / LOCK_NAME, busy))
-                    storage.remove_partial_files(self.folder)
+                    stack.enter_context(self.locked())
+                    for place in (self.folder, self._replacement):
+                        storage.remove_partial_files(place)
             self._opened = time.monotonic()
             self._due = self._opened + SHORTEST_INTERVAL
             yield
 
+    def locked(self) -> AbstractContextManager[None]:
+        busy = f"Another process is writing to {self.folder}. Wait for it, or stop it."
+        return storage.locked(self.folder / LOCK_NAME, busy)
+
     def claim(self, identity: dict[str, Any], draws: int, may_differ: list[str]) -> dict[str, Any]:
         """Return the identity to run with. Entries that `may_differ` take their stored values."""
         with processes.failing_together():
-            self._record = RunRecord(identity)
-            if stored := RunRecord.read(self.folder):
-                asked = RunRecord(identity | {key: stored.identity[key] for key in may_differ})
-                if not (differences := stored.differences(asked)):
-                    self._record, stored = stored, None
-                elif not self._replaces:
-                    raise OtherFitError(
-                        f"{self.folder} holds another fit: "
-                        f"{'; '.join(differences[:MOST_DIFFERENCES])}. Choose another folder."
-                    )
+            held = {place: RunRecord.read(place) for place in (self._replacement, self.folder)}
+            differences = {
+                place: own.differences(identity, may_differ) for place, own in held.items() if own
+            }
+            if differences.get(self.folder) and not self._replaces:
+                raise OtherFitError(
+                    f"{self.folder} holds another fit: "
+                    f"{'; '.join(differences[self.folder][:MOST_DIFFERENCES])}. "
+                    "Choose another folder."
+                )
+            same = [place for place, own in differences.items() if not own]
+            self._place = (
+                same[0] if same else self._replacement if held[self.folder] else self.folder
+            )
+            self._record = (held[self._place] if same else None) or RunRecord(identity)
         with processes.failing_together():
-            if stored and processes.is_lead():
+            if held[self._place] and not same and processes.is_lead():
                 self.clear()
         started = datetime.now(UTC).isoformat(timespec="seconds")
         launch = {"started": started, "draws": draws, "environment": describe_environment()}
@@ -97,7 +109,7 @@ class Checkpoint:
         return self._record.identity
 
     def load(self, part: str, forms: tuple) -> tuple[Any, Trail] | None:
-        self._snapshots = Snapshots(self.folder, part, self._record.digest)
+        self._snapshots = Snapshots(self._place, part, self._record.digest)
         with processes.failing_together():
             saved = self._snapshots.load(forms)
         self._saved_steps = self._snapshots.steps
@@ -126,19 +138,29 @@ class Checkpoint:
         if trail.steps > self._saved_steps and not self._is_temporary:
             self._save(states, trail)
 
+    def settle(self) -> None:
+        """Put an ended fit in the place of the one it replaces. Hold the lock for this.
+
+        Until its copy is whole it stays where it ran, and a rerun finds it there.
+        """
+        if self._place == self.folder:
+            return
+        _clear(self.folder)
+        # A state counts the draws before it, and the record names them all.
+        for path in [self._place / run_record.NAME, *reversed(snapshots.files(self._place))]:
+            storage.write_atomically(self.folder / path.name, path.read_bytes())
+        self._place = self.folder
+        _remove(self._replacement)
+
     def clear(self) -> None:
-        """Delete this folder's fit, and no other file. The record, which names it, goes last."""
-        for path in self.folder.iterdir():
-            if snapshots.NAMES.fullmatch(path.name):
-                path.unlink()
-        (self.folder / run_record.NAME).unlink(missing_ok=True)
+        """Start the claimed fit again."""
+        _clear(self._place)
         self._is_recorded = False
 
     def remove(self) -> None:
-        self.clear()
+        _remove(self._replacement)
         (self.folder / LOCK_NAME).unlink(missing_ok=True)
-        with suppress(OSError):  # It holds some other file.
-            self.folder.rmdir()
+        _remove(self.folder)
 
     def _save(self, states: Callable[[], Any], trail: Trail) -> None:
         began, fetched = time.monotonic(), states()
@@ -146,7 +168,7 @@ class Checkpoint:
             try:
                 if processes.is_lead():
                     if not self._is_recorded:
-                        self._record.write(self.folder)
+                        self._record.write(self._place)
                     self._snapshots.save(fetched, trail)
             except OSError as error:
                 reason = f"{error.strerror}. The last checkpoint is kept, and a rerun resumes it"
@@ -155,3 +177,15 @@ class Checkpoint:
         interval = max(RUNNING_OVER_SAVING * (now - began), SHARE_AT_RISK * (now - self._opened))
         self._due = now + float(np.clip(interval, SHORTEST_INTERVAL, LONGEST_INTERVAL))
         self._saved_steps, self._is_recorded = trail.steps, True
+
+
+def _clear(folder: Path) -> None:
+    """Delete a folder's fit, and no other file. The record, which names it, goes last."""
+    for path in [*snapshots.files(folder), folder / run_record.NAME]:
+        path.unlink(missing_ok=True)
+
+
+def _remove(folder: Path) -> None:
+    _clear(folder)
+    with suppress(OSError):  # It holds some other file.
+        folder.rmdir()

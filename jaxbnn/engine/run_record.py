@@ -49,8 +49,9 @@ class RunRecord:
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode()).hexdigest()
 
-    def differences(self, asked: Self) -> list[str]:
+    def differences(self, identity: dict[str, Any], may_differ: list[str]) -> list[str]:
         """How the fit that is asked for departs from this one, in words."""
+        asked = RunRecord(identity | {key: self.identity[key] for key in may_differ})
         return _differences(self.identity, asked.identity, "")
 
 

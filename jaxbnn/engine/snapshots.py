@@ -111,11 +111,17 @@ class Snapshots:
         return jax.tree.map_with_path(stored, forms), details
 
     def _numbers(self, kind: str) -> list[int]:
-        found = (NAMES.fullmatch(path.name) for path in self._folder.iterdir())
+        found = (NAMES.fullmatch(path.name) for path in files(self._folder))
         return sorted(int(own[3]) for own in found if own and own.group(1, 2) == (self._part, kind))
 
     def _path(self, kind: str, number: int) -> Path:
         return self._folder / f"{self._part}-{kind}-{number}.safetensors"
+
+
+def files(folder: Path) -> list[Path]:
+    """Those of all parts, the states before the draws."""
+    named = [path for path in folder.glob("*.safetensors") if NAMES.fullmatch(path.name)]
+    return sorted(named, key=lambda path: "-draws-" in path.name)
 
 
 def _name(key: Any) -> str:

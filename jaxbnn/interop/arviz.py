@@ -18,12 +18,11 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ: pip install 'jaxbnn[arviz]'") from error
 
-    x, target = posterior.training_data()
-    y = target.to_numpy()
+    codes, y = posterior.training_rows()
     count = min(checks.whole_number("rows", rows, 1), len(y))
     # From low targets to high ones, so that the rows differ.
     shown = np.sort(np.argsort(y)[((np.arange(count) + 0.5) * len(y) / count).astype(int)])
-    f, noise = posterior.sample(x), posterior.sample_noise(x)
+    f, noise = posterior.at_codes(codes)
     variables, dims = {"f": f[..., shown]}, {"f": ["row"], "y": ["observation"]}
     if np.ptp(noise, axis=-1).any():
         variables["noise"], dims["noise"] = noise[..., shown], ["row"]
@@ -34,7 +33,7 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
         "posterior": variables,
         "log_likelihood": {"y": stats.norm.logpdf(y, f, noise)},
         "posterior_predictive": {"y": rng.normal(f, noise)},
-        "observed_data": {"y": y},
+        "observed_data": {"y": y.copy()},
     }
     labels = {"coords": {"row": shown, "observation": np.arange(len(y))}, "dims": dims}
     is_old = arviz.__version__.startswith("0.")

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from scipy import special, stats
 
 from jaxbnn.posterior import Posterior
-from jaxbnn.tables.training import read_targets
+from jaxbnn.tables.training import TrainingRows
 
 MOST_ROWS = 4000
 LEAST_EFFECTIVE_SHARE = 0.2  # Of the draws, below which a row's reweighting is in doubt.
@@ -36,12 +35,11 @@ class Assessment:
         return float(np.mean(abs(self.rank - 0.5) <= level / 2))
 
 
-def assess(posterior: Posterior, x: pd.DataFrame, y: pd.Series, leave_out: bool) -> Assessment:
+def assess(posterior: Posterior, rows: TrainingRows, leave_out: bool) -> Assessment:
     """Assess up to `MOST_ROWS` rows. To leave a row out, draws are weighted by 1 / likelihood."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(y))[:MOST_ROWS])
-    targets = read_targets(y, len(x))[rows]
-    f = np.concatenate(posterior.sample(x.iloc[rows]))
-    noise = np.concatenate(posterior.sample_noise(x.iloc[rows]))
+    chosen = np.sort(np.random.default_rng(0).permutation(len(rows.y))[:MOST_ROWS])
+    targets = rows.y[chosen]
+    f, noise = map(np.concatenate, posterior.at_codes(rows.codes[chosen]))
     log_likelihood = stats.norm.logpdf(targets, f, noise)
     weights = special.softmax(-log_likelihood * leave_out, axis=0)
     # Truncation at √draws times the mean weight keeps their variance finite (Ionides, 2008).

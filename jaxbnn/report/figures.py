@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DateFormatter, DayLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -15,22 +16,23 @@ from scipy import stats
 from jaxbnn.report.assessment import Assessment
 from jaxbnn.report.effects import Effect
 from jaxbnn.report.style import COLORS, WIDTH_INCHES, house_style, to_svg
-from jaxbnn.tables.columns import Date, Duration
+from jaxbnn.tables.columns import Date, Duration, span_of
 
 BLUE = COLORS[0]
+SHADES = LinearSegmentedColormap.from_list("shades", ["white", BLUE])
+HISTOGRAM_HEIGHT = 0.15  # Of a panel.
 
 
 def fit_figure(found: Assessment, target: str) -> str:
-    """Observations and residuals against predictions."""
+    """The density of observations and of residuals against predictions."""
     with house_style():
         figure = _figure(3.4)
         left, right = figure.subplots(1, 2)
-        alpha = float(np.clip(15 / math.sqrt(len(found.y)), 0.2, 0.8))
         for axes, values in ((left, found.y), (right, found.y - found.mean)):
-            axes.plot(found.mean, values, ".", color=BLUE, ms=4, alpha=alpha, rasterized=True)
+            _draw_density(axes, found.mean, values)
             axes.locator_params("x", nbins=5)
             axes.set_xlabel(f"predicted {_label(target)}")
-        left.axline((found.mean[0], found.mean[0]), slope=1, color="0.2", linewidth=0.8)
+        left.axline((found.mean.mean(),) * 2, slope=1, color="0.2", linewidth=0.8)
         right.axhline(0, color="0.2", linewidth=0.8)
         left.set(title="Fit", ylabel=f"observed {_label(target)}")
         right.set(title="Residuals", ylabel="observed \N{MINUS SIGN} predicted")
@@ -97,17 +99,29 @@ def trace_figure(traces: dict[str, NDArray]) -> str:
         return to_svg(figure)
 
 
+def _draw_density(axes: Axes, x: NDArray, y: NDArray) -> None:
+    """Counts on a round grid, in place of a dot for each row."""
+    bins = int(np.clip(1.5 * math.sqrt(len(x)), 8, 40))
+    spans = [span_of(own) or (own[0] - 1, own[0] + 1) for own in (x, y)]
+    counts, *edges = np.histogram2d(x, y, bins, spans)
+    shades = PowerNorm(0.5, 0, max(counts.max(), 2))
+    axes.pcolormesh(
+        *edges, np.ma.masked_equal(counts.T, 0), cmap=SHADES, norm=shades, rasterized=True
+    )
+
+
 def _draw_curve(axes: Axes, effect: Effect) -> None:
-    values, observed = effect.values, effect.observed
+    values, bins = effect.values, effect.bins
     if isinstance(effect.column, Duration):
-        values, observed = values.total_seconds(), observed.total_seconds()
-        axes.set_xlabel("seconds")
+        name, unit = ("hours", 3600) if np.ptp(values.total_seconds()) > 7200 else ("seconds", 1)
+        values, bins = values.total_seconds() / unit, bins.total_seconds() / unit
+        axes.set_xlabel(name)
     axes.fill_between(values, effect.low, effect.high, color=BLUE, alpha=0.25, linewidth=0)
     axes.plot(values, effect.mean, color=BLUE)
-    rug = np.zeros(len(observed))
-    place = axes.get_xaxis_transform()
-    axes.set_xlim(axes.get_xlim())  # An outlier in the rug must not squeeze the curve.
-    axes.plot(observed, rug, "|", color="0.4", alpha=0.5, markersize=8, transform=place)
+    if not effect.cycle:
+        heights = HISTOGRAM_HEIGHT * np.append(effect.counts, 0) / max(effect.counts.max(), 1)
+        place = axes.get_xaxis_transform()
+        axes.fill_between(bins, heights, step="post", color="0.85", lw=0, transform=place, zorder=0)
     if isinstance(effect.column, Date):
         is_week = effect.cycle == "week"
         locator = DayLocator() if is_week else AutoDateLocator(minticks=2, maxticks=6)

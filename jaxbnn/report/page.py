@@ -12,36 +12,41 @@ from jaxbnn.report import figures
 from jaxbnn.report.assessment import assess
 from jaxbnn.report.effects import LEVEL, effects
 from jaxbnn.report.html import render
-from jaxbnn.tables.columns import Category, Column, Date, Unused
+from jaxbnn.tables.columns import Category, Column, Date, Duration, Quantity, Unused
+from jaxbnn.tables.training import TrainingRows
 
 MOST_BARS = 25
 MOST_EFFECTS = 12
 
 
-def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
-    """The figures judge the `test` rows if given, and otherwise training rows, each left out."""
-    x, y = posterior.training_data()
-    target = posterior.encoding.target
+def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
+    """The figures judge the `test` rows if given, and otherwise training rows, each left out.
+
+    People pass the page on, so it shows no single row and nothing of the file.
+    """
+    rows = posterior.training_rows() if posterior.has_training_rows or test is None else test
+    target, used = posterior.encoding.target.name, posterior.encoding.used
     is_sampled = posterior.summary().kind == "posterior"
-    assessments = {"Training rows": assess(posterior, x, y, leave_out=False)}
-    if is_sampled:  # Only draws of the posterior itself can be reweighted to leave a row out.
-        assessments["Training rows, each left out"] = assess(posterior, x, y, leave_out=True)
+    assessments = {}
+    if posterior.has_training_rows:
+        assessments["Training rows"] = assess(posterior, rows, leave_out=False)
+        if is_sampled:  # Only draws of the posterior itself can be reweighted to leave a row out.
+            assessments["Training rows, each left out"] = assess(posterior, rows, leave_out=True)
     if test is not None:
-        assessments["Test rows"] = assess(posterior, test[x.columns], test[target], leave_out=False)
+        assessments["Test rows"] = assess(posterior, test, leave_out=False)
     *_, judged = assessments.values()
 
     inclusion = pd.Series(posterior.inclusion(), posterior.columns)
-    ranked = inclusion[x.columns].sort_values(ascending=False, kind="stable")
-    used = {column.name: column for column in posterior.encoding.used}
+    names = [column.name for column in used]
+    ranked = inclusion[names].sort_values(ascending=False, kind="stable")
     # Many columns can tie at full inclusion, so twice as many compete by the size of their effect.
-    competing = [used[name] for name in ranked.index[: 2 * MOST_EFFECTS]]
-    curves = [curve for column in competing for curve in effects(posterior, x, column)]
+    competing = map(names.index, ranked.index[: 2 * MOST_EFFECTS])
+    curves = [curve for position in competing for curve in effects(posterior, rows.codes, position)]
     curves = sorted(curves, key=lambda curve: -np.ptp(curve.mean))[:MOST_EFFECTS]
     return render(
         "report/page.html.jinja",
         target=target,
-        rows=len(y),
-        source=posterior.settings.get("source"),
+        rows=posterior.settings["rows"],
         settings=posterior.settings,
         summary=posterior.summary(),
         limits=diagnostics,
@@ -52,8 +57,8 @@ def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
         fit_figure=figures.fit_figure(judged, target),
         calibration_figure=figures.calibration_figure(judged),
         inclusion_figure=figures.inclusion_figure(ranked[:MOST_BARS]),
-        effect_figure=figures.effect_figure(curves, target),
-        trace_figure=is_sampled and figures.trace_figure(_traces(posterior, x, y)),
+        effect_figure=curves and figures.effect_figure(curves, target),
+        trace_figure=is_sampled and figures.trace_figure(_traces(posterior, rows)),
         used=len(used),
         bars=MOST_BARS,
         effects=len({curve.column.name for curve in curves}),
@@ -64,13 +69,13 @@ def render_page(posterior: Posterior, test: pd.DataFrame | None = None) -> str:
     )
 
 
-def _traces(posterior: Posterior, x: pd.DataFrame, y: pd.Series) -> dict[str, NDArray]:
-    rows = x.iloc[np.argsort(y.to_numpy())[[len(y) // 4, len(y) // 2, 3 * len(y) // 4]]]
-    f = posterior.sample(rows)
+def _traces(posterior: Posterior, rows: TrainingRows) -> dict[str, NDArray]:
+    quartiles = np.argsort(rows.y)[np.arange(1, 4) * len(rows.y) // 4]
+    f, noise = posterior.at_codes(rows.codes[quartiles])
     return {
         "f at a row with a low target": f[..., 0],
         "f at a row with a high target": f[..., 2],
-        "noise at a middling row": posterior.sample_noise(rows)[..., 1],
+        "noise at a middling row": noise[..., 1],
     }
 
 
@@ -78,10 +83,11 @@ def _reading(column: Column) -> str:
     if isinstance(column, Unused):
         return f"not used: it {column.reason}"
     if isinstance(column, Category):
-        return f"{len(column.levels):,} categories"
+        return f"{column.count:,} categories"
+    reading = "time or duration" if isinstance(column, Duration) else column.kind
     if isinstance(column, Date) and column.cycles:
-        return f"date, with its place in the {' and '.join(column.cycles)}"
-    return column.kind
+        reading += f", with its place in the {' and '.join(column.cycles)}"
+    return reading + "; gaps are marked" * (isinstance(column, Quantity) and column.marks_gaps)
 
 
 def _number(value: float, spec: str = ",.4g") -> str:

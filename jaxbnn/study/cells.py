@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from jaxbnn.study.plan import Plan, Shard
-from jaxbnn.study.protocol import NOISE, PROTOCOL_VERSION
+from jaxbnn.study.protocol import METHOD_VERSION, NOISE, PROTOCOL_VERSION
 from jaxbnn.study.truth import Truth, load_truth
 
 
@@ -34,6 +34,7 @@ class Cell:
     seed: int
     options: dict[str, Any]
     settings: dict[str, Any]
+    version: str | None = METHOD_VERSION  # Cells of release 0.1.0 and before have none.
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -47,7 +48,7 @@ class Cell:
             "n": self.n,
             "seed": self.seed,
             "settings": self.settings | {"sampler": sampler},
-        }
+        } | ({"method_version": self.version} if self.version else {})
 
     def __str__(self) -> str:
         return f"{self.truth.name}, {self.method}, n = {self.n}, seed {self.seed}"
@@ -81,6 +82,17 @@ class Outcome:
     def missing(self) -> int:
         """How many cells other shards have yet to run."""
         return len(self.cells) - len(self.finished) - len(self.failures)
+
+    @property
+    def other_versions(self) -> list[str]:
+        """A notice on each method whose cells another version of jaxbnn fitted."""
+        versions = {cell.method: cell.version for cell in self.cells}
+        return [
+            f"All cells of {method} were fitted by jaxbnn {version or '0.1.0 or earlier'}. To "
+            "measure this version, give another --out."
+            for method, version in versions.items()
+            if version != METHOD_VERSION
+        ]
 
     @property
     def truths(self) -> list[Truth]:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxbnn import __version__
 from jaxbnn.study.truth import Truth, load_truth
 from jaxbnn.theory.besov import cell_centres
 
 # Part of every cell's identity: raise it when the data or the meaning of a metric changes.
 PROTOCOL_VERSION = 1
+# So is this: a release, and a number to raise when a prior, sampler or start changes within one.
+METHOD_VERSION = f"{__version__}+1"
 NOISE = 0.2
 BAND_LEVEL = 0.9
 RHAT_LIMIT = 1.1

@@ -5,7 +5,8 @@ import json
 import re
 import tempfile
 from collections.abc import Callable
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,22 @@ class CellStore:
         method = "-".join(cell.settings[role]["name"] for role in ("prior", "sampler"))
         digest = _digest(cell.identity)[:16]
         return self.folder / f"{function}-{method}-n{cell.n}-seed{cell.seed}-{digest}.json"
+
+    def of_one_version(self, cells: list[Cell]) -> list[Cell]:
+        """The cells, but each method's in a version that has finished them all, if there is one.
+
+        So a finished sweep reports again after an upgrade, and no slope joins two versions.
+        """
+        chosen = {}
+        for method in {cell.method for cell in cells}:
+            own = [cell for cell in cells if cell.method == method]
+            finished = (
+                version
+                for version in (own[0].version, *self._versions(own[0]))
+                if all(self.load_sound(replace(cell, version=version)) for cell in own)
+            )
+            chosen[method] = next(finished, own[0].version)
+        return [replace(cell, version=chosen[cell.method]) for cell in cells]
 
     def save(self, cell: Cell, result: Result) -> None:
         content = {"identity": cell.identity, "result": asdict(result)}
@@ -90,6 +107,15 @@ class CellStore:
             f"{path} has format {version}, but this jaxbnn reads up to format {FORMAT_VERSION}; "
             "upgrade jaxbnn or choose another folder with --out"
         )
+
+    def _versions(self, cell: Cell) -> list[str | None]:
+        """Those that have saved a cell like this one, the latest first."""
+        versions: set[str] = set()
+        for path in self.folder.glob(f"{self.path(cell).stem.rpartition('-')[0]}-*.json"):
+            with suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+                versions.add(str(json.loads(path.read_bytes())["identity"]["method_version"]))
+        numbers = {own: list(map(int, re.findall(r"[0-9]+", own))) for own in versions}
+        return [*sorted(versions, key=numbers.__getitem__, reverse=True), None]
 
     def _failure_path(self, cell: Cell) -> Path:
         return self.path(cell).with_suffix(".failed.json")

@@ -1,5 +1,6 @@
 """Run the cells that are not yet saved, then write the tables and the report."""
 
+import csv
 import math
 import sys
 import time
@@ -12,6 +13,7 @@ import jaxbnn
 from jaxbnn import storage
 from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.environment import describe_environment
+from jaxbnn.own_files import OwnFiles
 from jaxbnn.stopping import Stopped
 from jaxbnn.study.cells import Cell, Outcome, list_cells, share
 from jaxbnn.study.measure import measure
@@ -22,6 +24,7 @@ from jaxbnn.study.store import CellStore
 from jaxbnn.study.tables import results_csv, slopes_csv
 
 REPORT_NAME = "report.html"
+OUTPUTS = {"results.csv": results_csv, "slopes.csv": slopes_csv, REPORT_NAME: render_report}
 
 
 def run_sweep(
@@ -58,8 +61,11 @@ class Sweep:
     def __init__(self, plan: Plan, folder: Path) -> None:
         # First, because it claims the CPU devices before a user's function can start JAX with one.
         self._environment = describe_environment()
-        self.folder, self.cells = folder, list_cells(plan)
-        self.store = CellStore(folder)
+        cells, self._outputs = list_cells(plan), OwnFiles(folder, _predates_list)
+        for name in OUTPUTS:
+            self._outputs.check(name)
+        self.folder, self.store = folder, CellStore(folder)
+        self.cells = self.store.of_one_version(cells)
 
     def claimed(self, shard: Shard, waits: bool = False) -> AbstractContextManager[None]:
         busy = f"Another process is running {shard} in {self.folder}. Wait for it, or stop it."
@@ -77,7 +83,8 @@ class Sweep:
     def describe(self, shard: Shard, waiting: list[Cell]) -> str:
         count, of = len(share(self.cells, shard)), "" if shard == WHOLE else f" of {shard}"
         done = count - len(waiting)
-        return f"{count} cells{of}: {done} already in {self.folder}, {len(waiting)} to run"
+        line = f"{count} cells{of}: {done} already in {self.folder}, {len(waiting)} to run"
+        return "\n".join([line, *Outcome(self.cells, [], []).other_versions])
 
     def run(self, cell: Cell, deadline: float) -> str | None:
         """Fit and save a cell, continuing from its checkpoint. Return the reason if it fails."""
@@ -116,9 +123,10 @@ class Sweep:
                 elif reason := self.store.load_failure(cell):
                     outcome.failures.append((cell, reason))
             if not outcome.missing:
-                writers = {"results.csv": results_csv, "slopes.csv": slopes_csv}
-                for name, render in (writers | {REPORT_NAME: render_report}).items():
-                    storage.write_atomically(self.folder / name, render(outcome).encode())
+                for name, render in OUTPUTS.items():
+                    content = render(outcome).encode()
+                    self._outputs.check(name)  # Hours may have passed.
+                    self._outputs.write(name, content)
         return outcome
 
     def _measure(self, cell: Cell, checkpoint: Checkpoint) -> None:
@@ -129,6 +137,21 @@ class Sweep:
             checkpoint.clear()
             result = measure(cell, self._environment, checkpoint)
         self.store.save(cell, result)
+
+
+def _predates_list(path: Path) -> bool:
+    """Whether it has the form of an output, beside cells that have no version."""
+    cells = path.parent.glob("cells/*.json")
+    if not any(
+        b'"checksum"' in (own := cell.read_bytes()) and b'"method_version"' not in own
+        for cell in cells
+    ):
+        return False
+    text = path.read_text("utf-8", "replace")
+    if path.name == REPORT_NAME:
+        return "<dt>jaxbnn</dt><dd>0.1.0</dd>" in text and text.endswith("</html>")
+    header = OUTPUTS[path.name](Outcome([], [], []))
+    return text.startswith(header) and len(set(map(len, csv.reader(text.splitlines())))) == 1
 
 
 def notify(message: str) -> None:
