@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
+import half_finished
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +113,18 @@ def test_a_stored_checkpoint_gives_its_fit_without_a_step(name, tmp_path, monkey
     monkeypatch.delattr("jaxbnn.engine.chains.Chains.advance")
     expected = json.loads((STORED / "checkpoint-1.json").read_text())[name]
     assert checkpointed_fit(name, folder).predict([[3, 1]]) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning", "error::RuntimeWarning")
+@pytest.mark.parametrize("name", half_finished.FITS)
+def test_a_half_finished_checkpoint_keeps_its_draws_and_continues(name, tmp_path):
+    folder = shutil.copytree(STORED / "half-finished-1" / name, tmp_path / name)
+    kept = 2 * (folder / "chains-draws-1.safetensors").exists()
+    expected = json.loads((STORED / "half-finished-1.json").read_text())[name]
+    values = half_finished.fit(name, folder).sample(half_finished.inputs(name)[3:4])[0, :, 0]
+    assert values[:kept] == pytest.approx(expected[:kept], rel=1e-4)
+    assert values[kept:] == pytest.approx(expected[kept:], abs=2 * half_finished.Y.std())
+    assert len(json.loads((folder / "run.json").read_text())["launches"]) == 2
 
 
 def test_a_stored_failure_is_read(tmp_path):
