@@ -25,9 +25,9 @@ from markdown_text import markdown, section
 from publishing import add_publish_option, hardware, show
 from result_cache import at_least
 
-from jaxbnn import storage
 from jaxbnn.engine.environment import describe_environment
-from jaxbnn.posterior_format import POSTERIOR_NAME, Contents
+from jaxbnn.posterior.formats import POSTERIOR_NAME, Contents
+from jaxbnn.support import storage
 
 FIT = "fit table.csv --target y"
 JOBS = {

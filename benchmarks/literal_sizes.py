@@ -19,7 +19,7 @@ from markdown_text import markdown, section
 from speed_parts.worker import peak_gigabytes, stopwatch
 
 import jaxbnn
-from jaxbnn.engine.devices import usable_cores
+from jaxbnn.core.devices import usable_cores
 from jaxbnn.priors import Gaussian, Mixture, Relaxed, SpikeSlab
 from jaxbnn.study.protocol import BAND_LEVEL, NOISE, Dataset, simulate
 

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from jaxbnn.storage import write_atomically
+from jaxbnn.support.storage import write_atomically
 
 REPORTS = Path(__file__).parent / "reports"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxbnn
-from jaxbnn.storage import write_atomically
+from jaxbnn.support.storage import write_atomically
 
 FORMAT_VERSION = 1
 

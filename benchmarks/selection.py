@@ -18,7 +18,7 @@ import pandas as pd
 from result_cache import ResultCache, Values, add_cache_options, at_least
 
 import jaxbnn
-from jaxbnn.fitting import describe_fit
+from jaxbnn.fitting.fit import describe_fit
 
 PROTOCOL_VERSION = 1  # Raise it when the data or the meaning of a metric change.
 TRUE_INPUTS = 5

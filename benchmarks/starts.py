@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from jaxbnn.engine.environment import describe_environment
-from jaxbnn.fitting import describe_fit
+from jaxbnn.fitting.fit import describe_fit
 from jaxbnn.samplers import CoinSGHMC
 from jaxbnn.study.cells import Cell, Method, Outcome
 from jaxbnn.study.measure import measure

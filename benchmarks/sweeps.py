@@ -9,11 +9,11 @@ import pandas as pd
 from publishing import add_publish_option, hardware
 
 from jaxbnn.cli.common import enable_compilation_cache
-from jaxbnn.storage import BusyError
 from jaxbnn.study.cells import Outcome
 from jaxbnn.study.plan import Plan
 from jaxbnn.study.sweep import run_sweep
 from jaxbnn.study.tables import Series, is_unmixed, list_series
+from jaxbnn.support.storage import BusyError
 
 
 def add_sweep_options(parser: argparse.ArgumentParser, folder: str) -> None:

@@ -31,7 +31,7 @@ from speed_parts.harness import hardware_elsewhere
 from tabular_methods import METHODS
 from tabular_report import OURS, PARTS, TABLES, sections
 
-from jaxbnn.fitting import describe_fit
+from jaxbnn.fitting.fit import describe_fit
 
 PROTOCOL_VERSION = 1  # Raise it when the splits or the meaning of a metric change.
 TRAINING_SHARE = 0.9

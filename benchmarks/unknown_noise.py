@@ -18,7 +18,7 @@ import pandas as pd
 from result_cache import ResultCache, Values, add_cache_options, at_least
 
 import jaxbnn
-from jaxbnn.fitting import describe_fit
+from jaxbnn.fitting.fit import describe_fit
 from jaxbnn.study.measure import score
 from jaxbnn.study.plan import DEFAULT
 from jaxbnn.study.protocol import PROTOCOL_VERSION, simulate

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxbnn import priors, samplers, theory
-    from jaxbnn.custom_network import CustomNetwork
-    from jaxbnn.diagnostics import SamplingError, SamplingWarning
+    from jaxbnn.core.custom_network import CustomNetwork
+    from jaxbnn.core.network import Network
     from jaxbnn.estimator import BNNRegressor as BNNRegressor
-    from jaxbnn.fitting import fit
-    from jaxbnn.model import log_posterior
-    from jaxbnn.network import Network
-    from jaxbnn.posterior import Posterior, load
+    from jaxbnn.fitting.fit import fit
+    from jaxbnn.models.weights.state import log_posterior
+    from jaxbnn.posterior.diagnostics import SamplingError, SamplingWarning
+    from jaxbnn.posterior.posterior import Posterior, load
     from jaxbnn.tables.messages import DataWarning
 
 __version__ = "0.2.0"
@@ -38,15 +38,15 @@ __all__ = [
 _SUBPACKAGES = ("priors", "samplers", "theory")
 _HOMES = {
     "BNNRegressor": "estimator",
-    "CustomNetwork": "custom_network",
+    "CustomNetwork": "core.custom_network",
     "DataWarning": "tables.messages",
-    "Network": "network",
+    "Network": "core.network",
     "Posterior": "posterior",
-    "SamplingError": "diagnostics",
-    "SamplingWarning": "diagnostics",
-    "fit": "fitting",
+    "SamplingError": "posterior.diagnostics",
+    "SamplingWarning": "posterior.diagnostics",
+    "fit": "fitting.fit",
     "load": "posterior",
-    "log_posterior": "model",
+    "log_posterior": "models.weights.state",
 }
 
 

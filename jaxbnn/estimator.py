@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbnn.fitting import fit
+from jaxbnn.fitting.fit import fit
 from jaxbnn.tables import messages
 from jaxbnn.tables.frames import native
 

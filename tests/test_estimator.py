@@ -13,9 +13,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import jaxbnn
-from jaxbnn.diagnostics import summarise
-from jaxbnn.draws import WeightDraws
-from jaxbnn.scaling import Scaling
+from jaxbnn.core.scaling import Scaling
+from jaxbnn.models.weights.draws import WeightDraws
+from jaxbnn.posterior.diagnostics import summarise
 from jaxbnn.tables.training import read_training
 
 pytestmark = pytest.mark.filterwarnings(

@@ -5,7 +5,7 @@ import inspect
 from pathlib import Path
 
 import jaxbnn
-from jaxbnn.settings import resolve_settings
+from jaxbnn.fitting.settings import resolve_settings
 
 LAYERS = [
     "cli",

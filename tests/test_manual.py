@@ -17,7 +17,8 @@ from numpyro import handlers
 from small_fit import rms
 
 import jaxbnn
-from jaxbnn.fitting import describe_fit, fit
+from jaxbnn.fitting.fit import describe_fit
+from jaxbnn.fitting.fit import fit
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::jaxbnn.SamplingWarning",

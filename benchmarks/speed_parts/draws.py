@@ -9,7 +9,7 @@ from markdown_text import markdown, section, spread
 from result_cache import Values
 
 import jaxbnn
-from jaxbnn import diagnostics
+from jaxbnn.posterior import diagnostics
 from jaxbnn.study.protocol import NOISE, simulate
 from speed_parts import stock
 from speed_parts.harness import Bench, median

@@ -16,12 +16,12 @@ from markdown_text import markdown, section, spread
 from result_cache import Values
 
 import jaxbnn
+from jaxbnn.core.devices import has_accelerator
+from jaxbnn.core.network import matmul
 from jaxbnn.engine.compiled import chain_keys, compile_chunk, compile_start
-from jaxbnn.engine.devices import has_accelerator
 from jaxbnn.engine.layout import ByChains
 from jaxbnn.engine.loop import Engine
-from jaxbnn.model import Data, Model
-from jaxbnn.network import matmul
+from jaxbnn.models.weights.state import Data, Model
 from speed_parts import stock
 from speed_parts.harness import Bench, geometric_mean
 from speed_parts.worker import stopwatch

@@ -8,7 +8,7 @@ import rate_peers
 from markdown_text import markdown, section
 from result_cache import Values
 
-from jaxbnn.fitting import fit
+from jaxbnn.fitting.fit import fit
 from jaxbnn.samplers import ReversibleJump
 from jaxbnn.study.plan import DEFAULT
 from jaxbnn.study.protocol import NOISE, simulate

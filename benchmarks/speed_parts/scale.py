@@ -6,7 +6,7 @@ import numpy as np
 from markdown_text import markdown, section
 from result_cache import Values
 
-from jaxbnn.fitting import fit
+from jaxbnn.fitting.fit import fit
 from jaxbnn.study.protocol import NOISE, simulate
 from speed_parts.harness import Bench
 from speed_parts.worker import peak_gigabytes, stopwatch

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from jaxbnn import __version__
 from jaxbnn.cli import fit, predict, report, sweep, theory
 from jaxbnn.cli.common import ROW_NUMBERS
-from jaxbnn.stopping import Stopped, signals_raise_stopped
+from jaxbnn.support.stopping import Stopped, signals_raise_stopped
 
 COMMANDS = {
     "fit": (fit, "Fit a column of a CSV, Excel or Parquet file from its other columns."),

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import platformdirs
 
 if TYPE_CHECKING:
-    from jaxbnn.posterior import Posterior
+    from jaxbnn.posterior.posterior import Posterior
     from jaxbnn.tables.style import Dialect
 
 REPORT_NAME = "report.html"
@@ -68,11 +68,11 @@ def dialect(args: argparse.Namespace) -> "Dialect":
 
 
 def load_posterior(folder: Path) -> "Posterior":
-    from jaxbnn.posterior_format import POSTERIOR_NAME
+    from jaxbnn.posterior.formats import POSTERIOR_NAME
 
     if not (folder.is_file() or (folder / POSTERIOR_NAME).is_file()):
         raise ValueError(f"There is no fit in {folder}. Give the --out folder of jaxbnn fit.")
-    from jaxbnn.posterior import load
+    from jaxbnn.posterior.posterior import load
 
     enable_compilation_cache()
     return load(folder)

@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxbnn import storage
 from jaxbnn.cli.common import REPORT_NAME, warn
-from jaxbnn.own_files import OwnFiles
-from jaxbnn.posterior_format import FORMAT, POSTERIOR_NAME, ROWS_FORMAT, ROWS_NAME
+from jaxbnn.posterior.formats import FORMAT, POSTERIOR_NAME, ROWS_FORMAT, ROWS_NAME
+from jaxbnn.support import storage
+from jaxbnn.support.own_files import OwnFiles
 
 if TYPE_CHECKING:
-    from jaxbnn.posterior import Posterior
+    from jaxbnn.posterior.posterior import Posterior
 
 CHECKPOINT_NAME = "checkpoint"
 FORMATS = {POSTERIOR_NAME: FORMAT, ROWS_NAME: ROWS_FORMAT}

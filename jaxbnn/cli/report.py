@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         )
 
     from jaxbnn.report.page import render_page
-    from jaxbnn.storage import write_atomically
+    from jaxbnn.support.storage import write_atomically
     from jaxbnn.tables.reading import read_test_file
 
     test = None

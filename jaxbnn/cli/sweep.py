@@ -5,9 +5,9 @@ import dataclasses
 import re
 from pathlib import Path
 
-from jaxbnn.checks import whole_number
 from jaxbnn.cli.common import add_time_argument, enable_compilation_cache
 from jaxbnn.study.plan import DEFAULT, QUICK, WHOLE, Plan, Shard
+from jaxbnn.support.checks import whole_number
 
 SOME_FITS_FAILED = 1
 MOST_WORKERS = 1000  # SLURM's default limit on an array.

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbnn.core.program import Program, Record
 from jaxbnn.engine import processes
 from jaxbnn.engine.compiled import (
     LONGEST_CHUNK,
@@ -16,8 +17,7 @@ from jaxbnn.engine.compiled import (
     compile_together,
 )
 from jaxbnn.engine.layout import ByChains, ByRows, Layout, fetch, plain
-from jaxbnn.engine.program import Program, Record
-from jaxbnn.model import Data
+from jaxbnn.models.weights.state import Data
 
 CHUNK_SECONDS = 1.0  # Keeps progress, checkpoints and signals responsive.
 

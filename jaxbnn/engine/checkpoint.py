@@ -12,13 +12,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbnn import storage
 from jaxbnn.engine import processes, run_record, snapshots
 from jaxbnn.engine.environment import describe_environment
 from jaxbnn.engine.run_record import RunRecord
 from jaxbnn.engine.snapshots import Snapshots
 from jaxbnn.engine.trail import Trail
-from jaxbnn.stopping import HeldSignals, Stopped
+from jaxbnn.support import storage
+from jaxbnn.support.stopping import HeldSignals, Stopped
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 2.0, 45.0  # Seconds between saves.
 RUNNING_OVER_SAVING = 60

@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding
 
+from jaxbnn.core.program import Program
 from jaxbnn.engine.layout import Layout
-from jaxbnn.engine.program import Program
-from jaxbnn.model import Data
+from jaxbnn.models.weights.state import Data
 
 LONGEST_CHUNK = 32  # Steps between visits to the host.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import jax
 
 from jaxbnn import __version__
-from jaxbnn.engine.devices import available_devices, usable_cores
+from jaxbnn.core.devices import available_devices, usable_cores
 
 LIBRARIES = ("jax", "jaxlib", "blackjax", "numpyro", "optax", "numpy")
 

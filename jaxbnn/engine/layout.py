@@ -12,8 +12,8 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from jaxbnn.blocks import ROW_AXIS
-from jaxbnn.engine import devices
+from jaxbnn.core import devices
+from jaxbnn.core.rows import ROW_AXIS
 
 CHAIN_AXIS = "chains"
 

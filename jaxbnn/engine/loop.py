@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import jax
 from threadpoolctl import threadpool_limits
 
+from jaxbnn.core.program import Program, Record
 from jaxbnn.engine.chains import Chains
 from jaxbnn.engine.checkpoint import Checkpoint
-from jaxbnn.engine.program import Program, Record
 from jaxbnn.engine.progress import progress_bar
 from jaxbnn.engine.trail import Trail
-from jaxbnn.model import Data
+from jaxbnn.models.weights.state import Data
 
 
 class Run(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from jaxbnn import storage
+from jaxbnn.support import storage
 
 FORMAT, FORMAT_VERSION = "jaxbnn run", 1
 NAME = "run.json"

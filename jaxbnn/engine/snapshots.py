@@ -8,9 +8,9 @@ from typing import Any
 import jax
 from numpy.typing import NDArray
 
-from jaxbnn import storage
 from jaxbnn.engine.trail import Trail, joined
-from jaxbnn.storage import DamagedFileError
+from jaxbnn.support import storage
+from jaxbnn.support.storage import DamagedFileError
 
 FORMAT, FORMAT_VERSION = "jaxbnn checkpoint", 1
 NAMES = re.compile(r"(start|chains)-(state|draws)-([0-9]+)\.safetensors")

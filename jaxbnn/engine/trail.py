@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxbnn.engine.program import Record
+from jaxbnn.core.program import Record
 
 
 @dataclass

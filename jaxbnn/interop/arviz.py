@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
-from jaxbnn import __version__, checks
+from jaxbnn import __version__
+from jaxbnn.support import checks
 
 if TYPE_CHECKING:
-    from jaxbnn.posterior import Posterior
+    from jaxbnn.posterior.posterior import Posterior
 
 
 def to_arviz(posterior: "Posterior", rows: int) -> Any:

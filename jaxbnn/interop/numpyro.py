@@ -19,10 +19,11 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, HalfCauchy, Normal, Uniform, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
-from jaxbnn import checks, priors
-from jaxbnn.custom_network import AnyNetwork, check_is_network
-from jaxbnn.priors.horseshoe_density import local_scale
-from jaxbnn.priors.shrinkage import FARTHEST, Shrinkage
+from jaxbnn import priors
+from jaxbnn.core.custom_network import AnyNetwork, check_is_network
+from jaxbnn.models.weights.prior.horseshoe_density import local_scale
+from jaxbnn.models.weights.prior.shrinkage import FARTHEST, Shrinkage
+from jaxbnn.support import checks
 
 __all__ = ["Gaussian", "Mixture", "Relaxed", "distribution", "sample_network"]
 

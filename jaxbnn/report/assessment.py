@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from jaxbnn.posterior import Posterior
+from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.tables.training import TrainingRows
 
 MOST_ROWS = 4000

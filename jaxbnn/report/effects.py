@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxbnn.posterior import Posterior
+from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.tables.columns import CYCLES, Boolean, Category, Column, Date, span_of
 
 LEVEL = 0.9

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbnn import __version__, diagnostics
-from jaxbnn.posterior import Posterior
+from jaxbnn import __version__
+from jaxbnn.posterior import diagnostics
+from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.report import figures
 from jaxbnn.report.assessment import assess
 from jaxbnn.report.effects import LEVEL, effects

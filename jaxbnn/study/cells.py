@@ -127,7 +127,7 @@ def share(cells: list[Cell], shard: Shard) -> list[Cell]:
 def _resolve_methods(
     plan: Plan, d: int
 ) -> dict[Method, tuple[dict[str, Any], dict[int, dict[str, Any]]]]:
-    from jaxbnn.fitting import describe_fit
+    from jaxbnn.fitting.fit import describe_fit
 
     methods = {}
     for prior, sampler in product(plan.priors, plan.samplers):

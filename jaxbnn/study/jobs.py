@@ -16,11 +16,11 @@ import submitit
 from submitit.core.utils import FailedJobError
 from submitit.helpers import Checkpointable
 
-from jaxbnn.engine.devices import available_devices, has_accelerator, usable_cores
-from jaxbnn.stopping import Stopped
+from jaxbnn.core.devices import available_devices, has_accelerator, usable_cores
 from jaxbnn.study.cells import Cell, Outcome
 from jaxbnn.study.plan import WHOLE, Plan, Shard
 from jaxbnn.study.sweep import Sweep, notify, run_sweep
+from jaxbnn.support.stopping import Stopped
 
 MOST_LOCAL_WORKERS, SLURM_JOBS = 8, 16  # By default.
 SLURM_DEFAULTS = {"job_name": "jaxbnn-sweep", "time": 240, "cpus_per_task": 4}

@@ -13,7 +13,7 @@ from jaxbnn.theory.besov import cell_centres
 
 if TYPE_CHECKING:
     from jaxbnn.engine.checkpoint import Checkpoint
-    from jaxbnn.posterior import Posterior
+    from jaxbnn.posterior.posterior import Posterior
 
 CHUNK_INPUTS = 1024
 BAND_POINTS = 512

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jaxbnn.checks import whole_number
+from jaxbnn.support.checks import whole_number
 
 # Far beyond any sweep that would end. They turn a slip of the keyboard into an error at once.
 LIMITS = {

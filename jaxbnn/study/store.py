@@ -10,8 +10,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from jaxbnn.storage import write_atomically
 from jaxbnn.study.cells import Cell, Result
+from jaxbnn.support.storage import write_atomically
 
 FORMAT_VERSION = 2
 

@@ -10,11 +10,8 @@ from pathlib import Path
 from jax.errors import JaxRuntimeError
 
 import jaxbnn
-from jaxbnn import storage
 from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.environment import describe_environment
-from jaxbnn.own_files import OwnFiles
-from jaxbnn.stopping import Stopped
 from jaxbnn.study.cells import Cell, Outcome, list_cells, share
 from jaxbnn.study.measure import measure
 from jaxbnn.study.plan import WHOLE, Plan, Shard
@@ -22,6 +19,9 @@ from jaxbnn.study.progress import SweepProgress
 from jaxbnn.study.report import render_report
 from jaxbnn.study.store import CellStore
 from jaxbnn.study.tables import results_csv, slopes_csv
+from jaxbnn.support import storage
+from jaxbnn.support.own_files import OwnFiles
+from jaxbnn.support.stopping import Stopped
 
 REPORT_NAME = "report.html"
 OUTPUTS = {"results.csv": results_csv, "slopes.csv": slopes_csv, REPORT_NAME: render_report}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbnn import checks
+from jaxbnn.support import checks
 from jaxbnn.tables.columns import BY_KIND, Category, Column, Date, Number, Unused
 from jaxbnn.tables.frames import Table, native
 from jaxbnn.tables.messages import listed, quoted, rows_of

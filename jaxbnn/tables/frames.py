@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxbnn import checks
+from jaxbnn.support import checks
 from jaxbnn.tables import names
 from jaxbnn.tables.style import Dialect, Style
 from jaxbnn.tables.text import without_marks

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jaxbnn import checks
+from jaxbnn.support import checks
 from jaxbnn.tables import names, suspects
 from jaxbnn.tables.columns import Number, Unused, span_of
 from jaxbnn.tables.encoding import Encoding, read_targets

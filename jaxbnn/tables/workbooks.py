@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from jaxbnn import checks
+from jaxbnn.support import checks
 from jaxbnn.tables.layout import Grid, Row
 from jaxbnn.tables.messages import listed, quoted
 

@@ -1,0 +1,1 @@
+"""From data and options to settings, and from those to a posterior."""

@@ -1,0 +1,254 @@
+"""The front door: from arrays or a table to a posterior."""
+
+import math
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from jaxbnn.core.custom_network import AnyNetwork
+from jaxbnn.core.program import Record
+from jaxbnn.core.scaling import Scaling, spread
+from jaxbnn.engine import processes
+from jaxbnn.engine.checkpoint import Checkpoint
+from jaxbnn.engine.environment import describe_environment
+from jaxbnn.engine.loop import Engine, Run
+from jaxbnn.fitting import memory
+from jaxbnn.fitting.identity import claim
+from jaxbnn.fitting.settings import DRAWS, Settings, resolve_settings
+from jaxbnn.mcmc import health
+from jaxbnn.models import auto
+from jaxbnn.models.weights.state import Data
+from jaxbnn.models.weights.warmup.atoms import sparse_start
+from jaxbnn.posterior import diagnostics
+from jaxbnn.posterior.posterior import Posterior
+from jaxbnn.priors import Prior
+from jaxbnn.samplers import Sampler
+from jaxbnn.support import checks
+from jaxbnn.tables import messages
+from jaxbnn.tables.encoding import Encoding
+from jaxbnn.tables.frames import Inputs
+from jaxbnn.tables.training import TrainingRows, read_training
+
+
+def fit(
+    x: Inputs,
+    y: ArrayLike,
+    *,
+    prior: str | Prior = "auto",
+    sampler: str | Sampler = "auto",
+    network: AnyNetwork | None = None,
+    paper_sizes: Sequence[float] | None = None,
+    noise: float | None = None,
+    standardize: bool = True,
+    chains: int | None = None,
+    draws: int = DRAWS,
+    warmup: int | None = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+    checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
+    split: str = "auto",
+) -> Posterior:
+    """Sample the posterior of a ReLU network f, where y = f(x) + Gaussian noise.
+
+    Parameters
+    ----------
+    x, y
+        Inputs of shape (n,) or (n, d) and targets of shape (n,), in any units. NaN in x is
+        a gap. A frame, of pandas, polars or PyArrow, keeps its column names, and may also hold
+        text, categories, booleans and dates. A `DataWarning` tells of anything unusual.
+    prior, sampler
+        A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`. The prior "auto" is
+        `Hybrid()`, or `Atoms()` for one input with an even noise. The samplers "least_squares"
+        and "map" give a point estimate, and "svi" an approximation.
+    network
+        A `Network` or a `CustomNetwork`. By default it follows from the prior and the data.
+    paper_sizes
+        The (s, p) of a Besov space. The network then has the paper's sizes (13), millions of
+        weights, and a prior's name stands for the paper's values.
+    noise
+        The noise's known standard deviation in y's units. None learns it.
+    standardize
+        Whether the network, its clipping and its prior act on standardised x and y.
+    chains, draws
+        Independently started chains, and draws kept from each. By default the chains fill the
+        devices: 4 on a CPU of up to four cores. A point estimate is the best of `chains` restarts.
+    warmup
+        Steps, or the hybrid's sweeps, spent tuning or optimising before the first draw.
+    batch_size
+        Rows in each minibatch of a stochastic-gradient sampler.
+    seed
+        The same seed gives the same draws on the same hardware and versions.
+    progress
+        Whether to show progress on standard error. By default, only in a terminal.
+    checkpoint
+        A folder in which the fit saves itself every few seconds, and before a signal stops it.
+        The same call then continues, and one with more `draws` extends it.
+    split
+        What the devices share out: "chains", or "rows" for a table too large for one of them.
+        "auto" decides by an estimate of the memory.
+
+    Raises
+    ------
+    ValueError
+        If the data or an option is invalid, the fit cannot fit in memory, or the checkpoint is
+        another fit's or in use.
+    SamplingError
+        If every chain diverged. Lesser trouble gives a `SamplingWarning`.
+    """
+    encoding, training, notes = read_training(x, y)
+    messages.warn(notes, stacklevel=2)
+    inputs, targets = encoding.expand(training.codes), training.y
+    seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
+    settings = resolve_settings(
+        *inputs.shape,
+        prior=prior,
+        sampler=sampler,
+        network=network,
+        paper_sizes=paper_sizes,
+        noise=noise,
+        standardize=standardize,
+        chains=chains,
+        draws=draws,
+        warmup=warmup,
+        batch_size=batch_size,
+        noise_varies=auto.noise_varies(inputs, targets),
+    )
+    if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
+        checkpoint = Checkpoint(checks.folder("checkpoint", checkpoint))
+    asked = checks.look_up("split", split, {"auto": None, "chains": False, "rows": True})
+    _splits_rows(settings, asked)  # A refusal comes before any folder is made.
+    progress = (sys.stderr.isatty() if progress is None else progress) and processes.is_lead()
+    scaling = (
+        Scaling.standardising(inputs, targets, settings.noise)
+        if standardize
+        else Scaling.identity(inputs.shape[1])
+    )
+    data = _training_data(scaling.inputs(inputs), scaling.targets(targets), scaling, settings)
+    if settings.sampler.clips and network is None:
+        settings = settings.clipped_beyond(float(np.abs(data.y).max()))
+    with checkpoint.opened() if checkpoint else nullcontext():
+        if checkpoint or jax.process_count() > 1:
+            settings = claim(checkpoint, settings, training, seed, chains_are_given=bool(chains))
+        engine = Engine(progress, _splits_rows(settings, asked), checkpoint)
+        starter = replace(settings, sampler=settings.sampler.starts_as)
+        run = engine.run(
+            settings.program(),
+            data,
+            chains=settings.chains,
+            warmup=settings.warmup,
+            draws=settings.draws,
+            seed=seed,
+            origins=sparse_start(starter, data, seed, engine),
+        )
+    posterior = _posterior(run, data, scaling, settings, seed, encoding, training)
+    for text in posterior.summary().warnings:
+        warnings.warn(text, diagnostics.SamplingWarning, stacklevel=2)
+    return posterior
+
+
+def describe_fit(rows: int, inputs: int, **options: Any) -> dict[str, Any]:
+    """The settings that `fit` would use for data of this shape, as plain JSON values."""
+    return resolve_settings(rows, inputs, **options).describe()
+
+
+def _splits_rows(settings: Settings, asked: bool | None) -> bool:
+    with processes.failing_together():
+        own = memory.should_split_rows(settings, asked)
+    return any(processes.gather(own))
+
+
+def _training_data(x: NDArray, y: NDArray, scaling: Scaling, settings: Settings) -> Data:
+    # Minibatches are stratified over this order, which also makes the given order irrelevant.
+    order = np.lexsort((y, *x.T[::-1]))
+    known = settings.noise
+    noise_scale = (float(spread(y)) or 1.0) if known is None else known / scaling.y_scale
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    return Data(*(np.asarray(part, dtype) for part in (x[order], y[order], noise_scale)))  # type: ignore[arg-type]
+
+
+def _best_restart(
+    records: Record, data: Data, scaling: Scaling, settings: Settings
+) -> tuple[int, dict[str, Any]]:
+    """The restart with the least objective, and its figures. All are judged at one noise."""
+    errors, noises, penalties = (
+        np.asarray(part[:, 0], float)
+        for part in (records.squared_error, records.noise, records.statistics["penalty"])
+    )
+    best = int(np.argmin(settings.rows * errors / (2 * np.median(noises) ** 2) + penalties))
+    x = np.asarray(data.x)[diagnostics.diagnosed_rows(settings.rows)]
+    values = settings.collect(records.parameters).evaluate(x).astype(float)
+    statistics = {
+        "restarts": len(errors),
+        "restart_spread": scaling.y_scale * np.sqrt(values.var(axis=0).mean()),
+        "training_error": scaling.y_scale * np.sqrt(errors[best]),
+    }
+    if settings.moving_weights < settings.network.size:
+        statistics["nonzeros"] = np.count_nonzero(records.parameters[best])
+    if clip := getattr(settings.network, "clip", None):
+        statistics["clipped_below"], statistics["clipped_above"] = scaling.restore(
+            np.array([-clip, clip])
+        )
+    return best, statistics
+
+
+def _posterior(
+    run: Run,
+    data: Data,
+    scaling: Scaling,
+    settings: Settings,
+    seed: int,
+    encoding: Encoding,
+    training: TrainingRows,
+) -> Posterior:
+    kind, temperature = settings.sampler.kind, run.draws.statistics.get("temperature")
+    faults = [
+        health.chain_fault(
+            np.asarray(run.draws.squared_error[chain]),
+            None if temperature is None else np.asarray(temperature[chain]),
+            # A restart never ends worse than it began, by its own objective.
+            math.inf if kind == "point" else float(run.start.squared_error[chain]),
+            settings.rows,
+            settings.moving_weights,
+        )
+        for chain in range(settings.chains)
+    ]
+    kept, notes = diagnostics.triage(faults, kind)
+    start, records = jax.tree.map(lambda leaf: leaf[kept], run)
+    if kind == "point":
+        best, statistics = _best_restart(records, data, scaling, settings)
+        start, records = jax.tree.map(lambda leaf: leaf[[best]], (start, records))
+        records = records._replace(statistics=statistics)
+    draws = settings.collect(records.parameters)
+    noise = scaling.y_scale * records.noise.astype(np.float64)
+    if settings.noise is not None:
+        noise = np.full_like(noise, settings.noise)
+    values = records.diagnosed
+    if values is None:
+        values = draws.evaluate(np.asarray(data.x)[diagnostics.diagnosed_rows(settings.rows)])
+    summary = diagnostics.summarise(
+        values,
+        noise,
+        records.statistics,
+        [chain for chain in range(settings.chains) if chain not in kept],
+        notes,
+        kind,
+    )
+    return Posterior(
+        draws,
+        settings.collect(jax.tree.map(lambda leaf: leaf[:, None], start.parameters)),
+        noise,
+        scaling,
+        summary,
+        {**settings.describe(), "seed": seed, "environment": describe_environment()},
+        encoding,
+        training,
+    )

@@ -1,0 +1,49 @@
+"""What makes two calls of `fit` the same fit, for a checkpoint and among processes."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbnn.core.custom_network import CustomNetwork, record_network
+from jaxbnn.engine import processes
+from jaxbnn.engine.checkpoint import Checkpoint
+from jaxbnn.engine.run_record import RunRecord
+from jaxbnn.fitting.settings import Settings
+from jaxbnn.tables.training import TrainingRows
+
+
+def claim(
+    checkpoint: Checkpoint | None,
+    settings: Settings,
+    training: TrainingRows,
+    seed: int,
+    chains_are_given: bool,
+) -> Settings:
+    """Refuse to mix this fit with another. Return the settings to run it with."""
+    identity = _identity(settings, training, seed)
+    processes.check_same(
+        (RunRecord(identity).digest, settings.draws),
+        "The processes were given different data or settings. Each needs the whole table.",
+    )
+    if checkpoint is None:
+        return settings
+    # The default number of chains follows the devices, which may have changed since.
+    identity = checkpoint.claim(identity, settings.draws, [] if chains_are_given else ["chains"])
+    return replace(settings, chains=identity["chains"])
+
+
+def _identity(settings: Settings, training: TrainingRows, seed: int) -> dict[str, Any]:
+    table = np.column_stack(training).astype("<f8")
+    digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())  # The rows' order is irrelevant.
+    identity = {"data": digest.hexdigest(), "seed": seed, "float64": jax.enable_x64.value}
+    identity |= settings.describe()
+    del identity["draws"]
+    if isinstance(network := settings.network, CustomNetwork):
+        # Code cannot be stored, so it is known by its values, to the digits that devices agree on.
+        theta = np.sin(np.arange(network.size, dtype=np.float32)) / 2
+        values = record_network(network, theta, settings.inputs)["probe"]
+        identity["network"]["typical output"] = f"{np.abs(values).mean():.3g}"
+    return identity

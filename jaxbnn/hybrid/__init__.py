@@ -1,1 +1,0 @@
-"""The hybrid model: a dense network plus corner atoms, behind shared input gates."""

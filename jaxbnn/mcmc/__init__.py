@@ -1,0 +1,1 @@
+"""Kernels, algebra and checks of chains that know no model."""

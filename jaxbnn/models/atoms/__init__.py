@@ -1,0 +1,1 @@
+"""A sum of ramps, whose number is learned."""

@@ -1,0 +1,1 @@
+"""Markov transitions on a set of atoms."""

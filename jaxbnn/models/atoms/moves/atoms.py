@@ -1,0 +1,133 @@
+"""Gibbs steps on one atom at a time, with all weights integrated out."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbnn.core.variates import choose
+from jaxbnn.mcmc import marginal
+from jaxbnn.models.atoms import ramps
+from jaxbnn.models.atoms.moves import candidates as atom_candidates
+from jaxbnn.models.atoms.moves.candidates import SCALES, Dice
+from jaxbnn.models.atoms.ramps import SCALE
+from jaxbnn.models.atoms.state import BORDER, AtomData, AtomModel, Position, Products
+
+# Products with a carried root err by about 1e-16 times the condition number to the power 1.5.
+WORST_CONDITION = 1e9
+
+
+class State(NamedTuple):
+    position: Position
+    footprints: Array  # Of the slots, then of the background's pieces.
+    products: Products
+
+
+class Info(NamedTuple):
+    wandered: Array
+    has_changed: Array  # Whether the ramp did, and not just its weight's scale.
+    is_full: Array  # No slot was free, so this step is void and must be redone with more.
+
+
+def init(position: Position, data: AtomData) -> State:
+    own, active = _footprints(position.marks, data), position.active
+    footprints = jnp.vstack([own, jax.vmap(data.design.footprint)(data.background.pieces)])
+    rows, overlaps = (part * active[:, None] for part in _products(own, footprints, active, data))
+    gram = jnp.vstack([rows, jnp.hstack([rows[:, -BORDER:].T, data.border])])
+    with_y = data.background.with_y
+    products = Products(gram, jnp.vstack([overlaps, jnp.zeros_like(with_y), with_y]))
+    return State(position, footprints, products)
+
+
+def run(
+    model: AtomModel, dice: Dice, state: State, data: AtomData, blur: Array
+) -> tuple[State, Info]:
+    """Take a step for each row of dice. The background is integrated out once for all of them."""
+    noise = jnp.hypot(model.noise(state.position, data), blur)
+    shares = model.term_shares(state.position, data, noise)
+
+    def add_background(state: State, sign: int) -> State:
+        gram, overlaps = state.products
+        gram += sign * (overlaps * shares) @ overlaps.T
+        return state._replace(products=Products(gram, overlaps))
+
+    state = add_background(state, -1)
+    prior = model.weight_prior(state.position, data)
+    (state, _), info = jax.lax.scan(
+        lambda carry, dice: _step(model, dice, *carry, data, noise, shares),
+        (state, marginal.covariance_root(state.products.gram, prior, noise)),
+        dice,
+    )
+    return add_background(state, 1), info
+
+
+def _step(
+    model: AtomModel,
+    dice: Dice,
+    state: State,
+    root: Array,
+    data: AtomData,
+    noise: Array,
+    shares: Array,
+) -> tuple[tuple[State, Array], Info]:
+    """Score many candidates for one slot by two matrix products, and choose."""
+    position, (gram, overlaps) = state.position, state.products
+    offered = atom_candidates.propose(model.prior, position, dice, data.rows)
+    slot, footprints = offered.slot, _footprints(jnp.clip(offered.marks, 0, 1), data)
+    is_kept = jnp.append(offered.rest, np.ones(BORDER, bool))
+    crossed, their_overlaps = _products(footprints, state.footprints, offered.rest, data)
+    crossed = is_kept * (crossed - (their_overlaps * shares) @ overlaps.T)
+    norms = jax.vmap(data.design.norm)(footprints) - jnp.sum(their_overlaps**2 * shares, axis=1)
+    vacancy, log_scales = marginal.Vacancy.of(root, slot), model.prior.log_scales(offered.scales)
+    prior = model.weight_prior(position._replace(active=offered.rest), data)
+    with_y = (is_kept * gram[-1])[:-1]
+
+    def afresh(sides: Array) -> Array:
+        return marginal.whiten_afresh(gram * jnp.outer(is_kept, is_kept), prior, noise, sides)
+
+    is_mild = data.rows * (model.prior.largest_scale / noise) ** 2 < WORST_CONDITION
+    whiten = partial(jax.lax.cond, is_mild, vacancy.whiten, afresh)
+    gains, whitened = marginal.log_gains(whiten, with_y, crossed, norms, prior, log_scales, noise)
+
+    logits = jnp.append(offered.log_weights + gains, offered.log_empty)
+    option = choose(jnp.exp(logits - logits.max()), dice.choice)
+    is_filled = option < len(logits) - 1
+    chosen, scale = jnp.divmod(is_filled * option, SCALES)
+    is_slot = jnp.arange(len(is_kept)) == slot
+    line = is_filled * jnp.where(is_slot, norms[chosen], crossed[chosen])
+    products = Products(
+        jnp.where(is_slot[:, None], line, jnp.where(is_slot, line[:, None], gram)),
+        jnp.where(is_slot[:, None], is_filled * their_overlaps[chosen], overlaps),
+    )
+    own = marginal.Normal(log_scales[chosen, scale], is_filled, prior.correlation)
+    root = vacancy.filled(
+        is_filled * whitened[chosen], is_filled * norms[chosen] / noise**2, jnp.exp(own.log_ridge)
+    )
+    is_scale = np.arange(position.marks.shape[1]) == SCALE
+    marks = jnp.where(is_scale, offered.scales[chosen, scale], offered.marks[chosen])
+    moved = position._replace(
+        marks=jnp.where(is_slot[:-BORDER, None], marks, position.marks),
+        active=jnp.where(is_slot[:-BORDER], is_filled, position.active),
+    )
+    stored = jax.lax.dynamic_update_index_in_dim(
+        state.footprints, footprints[chosen], slot.astype(jnp.uint32), 0
+    )
+    has_changed = (chosen > 0) | (is_filled != position.active[slot])
+    info = Info(offered.wanders, has_changed, position.active.all())
+    return (State(moved, stored, products), root), info
+
+
+def _footprints(marks: Array, data: AtomData) -> Array:
+    return jax.vmap(lambda own: data.design.footprint(ramps.place(own, data.quantiles)))(marks)
+
+
+def _products(footprints: Array, others: Array, active: Array, data: AtomData) -> Products:
+    """Each atom's rows of `Products`. `others` are a state's footprints, and `active` its slots."""
+    products = jax.vmap(data.design.products, (0, None))(footprints, others)
+    with_slots, with_pieces = jnp.split(products, [len(active)], axis=1)
+    totals = jax.vmap(data.design.totals)(footprints)
+    overlaps = with_pieces @ data.background.rises + totals[:, :1] * data.background.offsets
+    return Products(jnp.hstack([jnp.where(active, with_slots, 0), totals]), overlaps)

@@ -1,0 +1,176 @@
+"""A prior on a sum of ramps, each a small ReLU subnetwork."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbnn.core.network import Network
+from jaxbnn.models.atoms import ramps
+from jaxbnn.models.atoms.background import Background
+from jaxbnn.models.atoms.draws import AtomDraws
+from jaxbnn.models.weights.prior.base import Prior
+from jaxbnn.support.checks import number_between, whole_number
+
+PREDICTIVE_ROWS = 1024
+# Each hyperparameter is a function of one uniform mark.
+HYPER_MARKS = 4
+AMPLITUDE, DECAY, CUTOFF, CORRELATION = range(HYPER_MARKS)
+AMPLITUDES = 1e-4, 1.0  # Over `largest_scale`.
+STEEPEST_DECAY = 3.0
+CUTOFFS = 2.0, 32.0
+
+_place_all = jax.jit(jax.vmap(ramps.place, (0, None)))
+
+
+@dataclass(frozen=True)
+class Atoms(Prior):
+    """f is a constant plus N weighted ramps, with N and the kinds of ramp learned.
+
+    A relative of Theorem 2's prior, with no theorem of its own. Each ramp has a log-uniform
+    width and a normal weight of log-uniform scale. Bands of width and of scale cut these into
+    kinds, and each kind has its own Poisson rate, with a gamma prior. With one input, f also has
+    a smooth background of learned size, and the weights have a learned correlation.
+
+    Parameters
+    ----------
+    expected_atoms
+        The prior mean of N.
+    persistence
+        The tail of N falls like persistence**N. Near 0, N is Poisson and no kind is favoured.
+    smallest_scale, largest_scale
+        The range of a weight's standard deviation. The constant has the largest.
+    width_bands, scale_bands
+        How finely kinds are told apart.
+    smooth_terms
+        The highest degree of the background's polynomials. 0 leaves the background out.
+    largest_correlation
+        The weights' correlation is uniform up to this. 0 makes them independent.
+    """
+
+    expected_atoms: float = 12.0
+    persistence: float = 0.9
+    smallest_scale: float = 0.03
+    largest_scale: float = 3.0
+    width_bands: int = 8
+    scale_bands: int = 3
+    smooth_terms: int = 16
+    largest_correlation: float = 0.9
+
+    name = "atoms"
+
+    def __post_init__(self) -> None:
+        limits = {
+            "expected_atoms": (0, 1e4),
+            "persistence": (0, 1),
+            "smallest_scale": (0, math.inf),
+            "largest_scale": (0, math.inf),
+        }
+        for name, (low, high) in limits.items():
+            object.__setattr__(self, name, number_between(name, getattr(self, name), low, high))
+        for name in ("width_bands", "scale_bands"):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, 64))
+        terms = whole_number("smooth_terms", self.smooth_terms, 0, 64)
+        object.__setattr__(self, "smooth_terms", terms)
+        correlation = self.largest_correlation
+        if correlation != 0:
+            correlation = number_between("largest_correlation", correlation, 0, 1)
+        object.__setattr__(self, "largest_correlation", float(correlation))
+        if self.smallest_scale > self.largest_scale:
+            raise ValueError(
+                f"smallest_scale ({self.smallest_scale:g}) exceeds largest_scale "
+                f"({self.largest_scale:g}). Swap them."
+            )
+
+    @property
+    def kinds(self) -> int:
+        return self.width_bands * self.scale_bands
+
+    @property
+    def concentration(self) -> float:
+        """The shape of the gamma prior on the total rate."""
+        return self.expected_atoms * (1 - self.persistence) / self.persistence
+
+    def log_scales(self, scale_marks: Array) -> Array:
+        span = math.log(self.largest_scale / self.smallest_scale)
+        return math.log(self.smallest_scale) + span * scale_marks
+
+    def terms(self, inputs: int) -> int:
+        """How many polynomials the background has."""
+        return self.smooth_terms if inputs == 1 else 0
+
+    def log_term_scales(self, hyper: Array, terms: int) -> Array:
+        """The scale of degree k is amplitude · k^-decay · exp(-(k / cutoff)⁴)."""
+        degrees = np.arange(1, terms + 1)
+        log_amplitude = math.log(self.largest_scale) + _log_between(hyper[AMPLITUDE], *AMPLITUDES)
+        decay = STEEPEST_DECAY * hyper[DECAY]
+        cutoff = jnp.exp(_log_between(hyper[CUTOFF], *CUTOFFS))
+        # The limit keeps the reciprocal of a variance finite.
+        return log_amplitude - decay * np.log(degrees) - jnp.minimum((degrees / cutoff) ** 4, 30)
+
+    def correlation(self, hyper: Array, inputs: int) -> Array | float:
+        """The correlation of any two atoms' weights."""
+        return self.largest_correlation * hyper[CORRELATION] if inputs == 1 else 0.0
+
+    def bands(self, widths: Array, scales: Array) -> tuple[Array, Array]:
+        """The kind that marks of width and of scale belong to."""
+        return (widths * self.width_bands).astype(int), (scales * self.scale_bands).astype(int)
+
+    def counts(self, marks: Array, active: Array) -> Array:
+        """The (width bands, scale bands) numbers of active atoms."""
+        width_band, scale_band = self.bands(marks[:, ramps.WIDTH], marks[:, ramps.SCALE])
+        kinds = np.arange(self.kinds).reshape(self.width_bands, self.scale_bands, 1)
+        return jnp.sum((width_band * self.scale_bands + scale_band == kinds) & active, axis=-1)
+
+    def log_density_of_another(self, relatives: Array) -> Array:
+        """What one more atom adds to a set's log density, against a unit Poisson process."""
+        return jnp.log(self.persistence * (self.concentration + self.kinds * relatives))
+
+    def sample_marks(self, rng: np.random.Generator, inputs: int) -> np.ndarray:
+        """Draw the (N, marks) of a set of atoms."""
+        counts = rng.negative_binomial(
+            self.concentration / self.kinds, 1 - self.persistence, self.kinds
+        )
+        bands = np.divmod(np.repeat(np.arange(self.kinds), counts), self.scale_bands)
+        marks = rng.uniform(size=(counts.sum(), ramps.mark_count(inputs)))
+        marks[:, ramps.WIDTH] = (bands[0] + marks[:, ramps.WIDTH]) / self.width_bands
+        marks[:, ramps.SCALE] = (bands[1] + marks[:, ramps.SCALE]) / self.scale_bands
+        return marks
+
+    def sample(self, rng_key: Array, network: Network) -> Array:
+        """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
+        marks = self.sample_marks(rng, network.inputs)
+        grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
+        background = Background.of(grid, np.zeros(len(grid)), self.terms(network.inputs))
+        pieces, terms = background.rises.shape
+        room = network.width - pieces
+        if network.depth != 2 or room < len(marks):
+            raise ValueError(
+                f"This draw has {pieces + len(marks)} ramps, so it needs a network of depth 2 and "
+                f"at least that width, got depth {network.depth} and width {network.width}."
+            )
+        slots: Any = np.pad(marks, ((0, room - len(marks)), (0, 0)))
+        hyper: Any = rng.uniform(size=HYPER_MARKS)
+        correlation = self.correlation(hyper, network.inputs)
+        whitened = rng.normal(
+            math.sqrt(correlation) * rng.normal(), math.sqrt(1 - correlation), room
+        )
+        scales = np.exp(self.log_scales(slots[:, ramps.SCALE]))
+        constant, weights, placed = background.added_to(
+            jnp.asarray(rng.normal(0, self.largest_scale)),
+            jnp.where(np.arange(room) < len(marks), whitened * scales, 0),
+            _place_all(slots, ramps.Quantiles.of(grid)),
+            jnp.asarray(rng.normal(0, np.exp(self.log_term_scales(hyper, terms)))),
+        )
+        parts = (constant, weights, *placed)
+        draws = AtomDraws(network.inputs, *(np.asarray(part)[None, None] for part in parts))
+        return jnp.asarray(draws.theta[0, 0])
+
+
+def _log_between(mark: Array, low: float, high: float) -> Array:
+    return math.log(low) + mark * math.log(high / low)

@@ -1,0 +1,1 @@
+"""A dense network plus corners, behind shared input gates."""

@@ -1,0 +1,78 @@
+"""Corner atoms: functions that are 1 inside a box, and fall to 0 across each of its faces.
+
+A corner is relu(1 - the sum over its faces of relu(slope · (edge - x[input]))), so it takes one
+ReLU unit a face and one more in a second layer. With one face it is a ramp.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxbnn.core.network import matmul
+from jaxbnn.core.rows import map_long
+from jaxbnn.models.atoms import ramps
+
+FACES = 3
+
+
+class Faces(NamedTuple):
+    """The marks of faces, in arrays of one shape."""
+
+    input: Array
+    centre: Array  # A quantile of the input.
+    width: Array  # In [0, 1]: see `ramps.width_from_mark`.
+    side: Array  # 1 if the box lies above the face, -1 if below, 0 if there is no face.
+
+
+class Placed(NamedTuple):
+    """Faces in input space, in float32. A face that is not there has slope 0."""
+
+    input: Array
+    slope: Array
+    edge: Array
+
+
+class Corners(NamedTuple):
+    """A fixed number of slots. The marks of an empty slot, or of an absent face, mean nothing."""
+
+    faces: Faces  # (slots, FACES)
+    band: Array  # Of the weight's scale, from 1. An empty slot has 0.
+    weights: Array
+    constant: Array
+
+    @property
+    def is_present(self) -> Array:
+        return (self.faces.side != 0) & (self.band > 0)[:, None]
+
+
+def place(faces: Faces, quantiles: ramps.Quantiles) -> Placed:
+    width = ramps.width_from_mark(faces.width, quantiles.rows)
+    shares = faces.centre[..., None] + jnp.array([-0.5, 0.5]) * width[..., None]
+    low, high = jnp.moveaxis(quantiles.at(faces.input[..., None], shares), -1, 0)
+    edge = jnp.where(faces.side > 0, high, low)
+    narrowest = ramps.NARROWEST_IN_FLOAT32 * jnp.maximum(jnp.abs(edge), ramps.NEAR_ZERO)
+    slope = faces.side / jnp.maximum(high - low, narrowest)
+    return Placed(faces.input, slope.astype(jnp.float32), edge.astype(jnp.float32))
+
+
+def values(placed: Placed, x: Array) -> Array:
+    """The (slots, choices, rows) values of corners at (columns, rows) inputs.
+
+    `placed` is (slots, FACES - 1 + choices): the last face may have several choices.
+    """
+    # XLA's CPU loops are scalar, and six times as slow, if a gather or a slice is fused last.
+    rows = jax.lax.optimization_barrier(x.at[placed.input].get(mode="promise_in_bounds"))
+
+    def shortfall(faces: slice) -> Array:
+        slope, edge = placed.slope[:, faces, None], placed.edge[:, faces, None]
+        return jax.nn.relu(slope * (edge - rows[:, faces]))
+
+    shared = sum(shortfall(slice(face, face + 1)) for face in range(FACES - 1))
+    return jax.nn.relu(1 - shared - shortfall(slice(FACES - 1, None)))
+
+
+def total(placed: Placed, weights: Array, x: Array) -> Array:
+    """The weighted sum of (slots, FACES) corners at (columns, rows) inputs."""
+    return map_long(lambda block: matmul(weights, values(placed, block)[:, 0]), x)

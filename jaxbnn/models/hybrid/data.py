@@ -1,0 +1,69 @@
+"""The training rows in the form that the hybrid sampler takes."""
+
+from typing import NamedTuple, Self
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+from jaxbnn.core.rows import long_padding
+from jaxbnn.models.atoms.ramps import Quantiles
+from jaxbnn.posterior.diagnostics import diagnosed_rows
+
+SCREENED = 12  # Gates open at the start, if there are more inputs than ports.
+SCREENING_BINS = 8
+
+
+class HybridData(NamedTuple):
+    """Rows and columns are padded, so that tables of similar shape share their compiled code."""
+
+    x: Array  # (columns, rows), in float32.
+    y: Array
+    is_real: Array  # 1 for a row, 0 for padding.
+    inputs: Array  # How many columns are real.
+    quantiles: Quantiles
+    noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
+    first_ports: Array
+    diagnosed: Array
+
+    @classmethod
+    def of(
+        cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, ports: int, row_multiple: int
+    ) -> Self:
+        x, y = np.asarray(x, np.float32), np.asarray(y, np.float64)
+        (rows, inputs), padding = x.shape, long_padding(len(y), row_multiple)
+        opened = np.arange(inputs) if inputs <= ports else _screen(x, y, min(SCREENED, ports))
+        x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
+        parts = (
+            np.pad(x.T, ((0, 0), (0, padding))),
+            np.pad(y, (0, padding)),
+            np.pad(np.ones(rows), (0, padding)),
+            np.asarray(inputs),
+            Quantiles.of(x, padding),
+            np.asarray(noise_scale, np.float64),
+            np.pad(opened, (0, ports - len(opened)), constant_values=-1),
+            diagnosed_rows(rows),
+        )
+        return cls(*jax.device_put(parts))
+
+    @property
+    def rows(self) -> Array:
+        return self.quantiles.rows
+
+
+def _screen(x: NDArray, y: NDArray, count: int) -> NDArray:
+    """Choose columns one by one, each for what the means over its bins explain of the rest of y."""
+    bins = [
+        (SCREENING_BINS * (stats.rankdata(column) - 1) / len(y)).astype(np.uint8) for column in x.T
+    ]
+    sizes = np.maximum([np.bincount(own, minlength=SCREENING_BINS) for own in bins], 1)
+    residuals, chosen = y - y.mean(), np.zeros(0, int)
+    for _ in range(count):
+        means = [np.bincount(own, residuals, SCREENING_BINS) for own in bins] / sizes
+        explained = np.sum(sizes * means**2, axis=1)
+        explained[chosen] = -1
+        chosen = np.append(chosen, best := explained.argmax())
+        residuals = residuals - means[best][bins[best]]
+    return chosen

@@ -1,0 +1,1 @@
+"""Markov transitions on each part of the hybrid."""

@@ -1,0 +1,172 @@
+"""A Gibbs pass over the slots for corners, a block of slots at a time.
+
+One matrix product gives the inner products of all of a block's candidates. Each slot then chooses
+its candidate and its scale with its own weight integrated out, and those of the constant and the
+block's earlier slots too. That is a Cholesky factorisation that picks its pivots as it goes, and
+the factor then draws all these weights together.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxbnn.core import rows as blocks
+from jaxbnn.core.network import matmul
+from jaxbnn.core.variates import choose, normal
+from jaxbnn.models.hybrid import corners as geometry
+from jaxbnn.models.hybrid.corners import Corners, Faces, Placed
+from jaxbnn.models.hybrid.data import HybridData
+from jaxbnn.models.hybrid.moves import candidates as corner_candidates
+from jaxbnn.models.hybrid.moves.candidates import CANDIDATES, KEPT, Candidates
+from jaxbnn.models.hybrid.state import CONSTANT_SCALE, WEIGHT_SCALES, Tastes
+
+BLOCK = 8
+DICE = corner_candidates.DICE + 5  # Uniform numbers a slot.
+# A float32 product errs in a log-likelihood by 1e-7 of weight² · rows / noise². It takes half the
+# time, so it serves large tables whose rows / noise² is below this.
+FLOAT32_INFORMATION, FLOAT32_ROWS = 1e6, 4096
+CONSTANT, RESIDUAL = -2, -1  # The columns of a block's products after its candidates'.
+
+
+class State(NamedTuple):
+    corners: Corners
+    residuals: Array  # Of each row, over its noise.
+
+
+class Pivot(NamedTuple):
+    """A chosen feature, after the earlier ones were integrated out."""
+
+    column: Array
+    products: Array
+    variance: Array  # Of its weight, given the later ones. 0 for an empty slot.
+
+
+def step(
+    uniforms: Array,
+    state: State,
+    sharpness: Array,
+    shares: Array,
+    tastes: Tastes,
+    reach: Array,
+    data: HybridData,
+) -> tuple[State, Array]:
+    """`uniforms` is (slots, DICE), and `sharpness` is one over each row's noise, 0 for padding.
+
+    Also returns the share of slots that changed a face, or were filled or emptied.
+    """
+    for_choice, normals = uniforms[:, -5], normal(uniforms[:, -4:-2], uniforms[:, -2:])
+    candidates, active = corner_candidates.propose(
+        uniforms[:, :-5], state.corners, shares, tastes, reach, data
+    )
+    placed = geometry.place(candidates.faces, data.quantiles)
+
+    by_block = jax.tree.map(
+        lambda leaf: leaf.reshape(-1, BLOCK, *leaf.shape[1:]),
+        (placed, candidates._replace(faces=None), for_choice, normals),  # type: ignore[arg-type]
+    )
+
+    def visit_blocks(dtype: type, count: Array, carry: tuple) -> tuple:
+        rounded = sharpness.astype(dtype)
+
+        def visit(index: Array, carry: tuple) -> tuple:
+            constant, residuals, results = carry
+            own = jax.tree.map(lambda leaf: leaf[index], by_block)
+            fit, new = _block(constant, residuals, *own, rounded, tastes.bands, data.x)  # type: ignore[call-arg]
+            return *fit, jax.tree.map(lambda part, one: part.at[index].set(one), results, new)
+
+        constant, residuals, results = carry
+        first = constant, residuals.astype(dtype), results
+        constant, visited, results = jax.lax.fori_loop(0, count, visit, first)
+        return constant, jnp.where(count > 0, visited, residuals), results
+
+    count, zeros = -(-active // BLOCK), jnp.zeros((len(uniforms) // BLOCK, BLOCK), int)
+    carry = state.corners.constant, state.residuals, (zeros, zeros, zeros.astype(float))
+    if len(sharpness) > FLOAT32_ROWS:
+        is_blunt = sharpness @ sharpness < FLOAT32_INFORMATION
+        carry, count = visit_blocks(jnp.float32, count * is_blunt, carry), count * ~is_blunt
+    constant, residuals, results = visit_blocks(jnp.float64, count, carry)
+    chosen, band, weights = (result.reshape(-1, 1) for result in results)
+    columns = jnp.where(np.arange(KEPT + 1) < KEPT, np.arange(KEPT + 1), KEPT + chosen)
+    faces = Faces(*(jnp.take_along_axis(marks, columns, axis=1) for marks in candidates.faces))
+    is_new = (np.arange(CANDIDATES) == chosen) & (band > 0)
+    changed = jnp.any(is_new != (candidates.present_weights != 0), axis=1).mean()
+    return State(Corners(faces, band[:, 0], weights[:, 0], constant), residuals), changed
+
+
+def step_some(uniforms: Array, for_slots: Array, state: State, *given: Any) -> tuple[State, Array]:
+    """`step` on as many random slots as `uniforms` has rows. `for_slots` has one for every slot."""
+    chosen, whole = jnp.argsort(for_slots)[: len(uniforms)], state.corners
+    some = jax.tree.map(lambda leaf: leaf[chosen] if leaf.ndim else leaf, whole)
+    (moved, residuals), changed = step(uniforms, state._replace(corners=some), *given)
+    whole = jax.tree.map(
+        lambda old, new: old.at[chosen].set(new) if old.ndim else new, whole, moved
+    )
+    return State(whole, residuals), changed
+
+
+def _block(
+    constant: Array,
+    residuals: Array,
+    placed: Placed,
+    candidates: Candidates,
+    uniforms: Array,
+    normals: Array,
+    sharpness: Array,
+    log_bands: Array,
+    x: Array,
+) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
+    def features(x: Array, sharpness: Array, residuals: Array) -> Array:
+        values = geometry.values(placed, x).reshape(-1, len(residuals))
+        return jnp.vstack([values * sharpness, sharpness, residuals])
+
+    def gram(*rows: Array) -> Array:
+        own = features(*rows)
+        return jnp.einsum("in,jn->ij", own, own, precision="highest").astype(float)
+
+    products = blocks.sum_long(gram, x, sharpness, residuals)
+
+    # The target is the residual plus the features whose weights are no longer held fixed.
+    target = jnp.zeros(len(products)).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
+    first_variance = 1 / (products[CONSTANT, CONSTANT] + CONSTANT_SCALE**-2)
+    first = Pivot(jnp.asarray(CONSTANT), products[CONSTANT], first_variance)
+
+    def slot(carry: tuple[Array, Array], item: tuple) -> tuple[Any, Any]:
+        (products, target), (start, own, uniform) = carry, item
+        target = jax.lax.dynamic_update_slice(target, own.present_weights, (start,))
+        rows = jax.lax.dynamic_slice_in_dim(products, start, CANDIDATES)
+        norms = jnp.diagonal(jax.lax.dynamic_slice_in_dim(rows, start, CANDIDATES, axis=1))
+        variances = 1 / (jnp.maximum(norms, 0)[:, None] + WEIGHT_SCALES**-2)
+        fits = jnp.sum(rows * target, axis=1, keepdims=True) ** 2 * variances
+        evidence = 0.5 * (fits + jnp.log(variances / WEIGHT_SCALES**2))
+        logits = jnp.append(own.log_empty, own.log_weights[:, None] + log_bands + evidence)
+        option = choose(jnp.exp(logits - logits.max()), uniform)
+        chosen, band = jnp.divmod(jnp.maximum(option - 1, 0), len(WEIGHT_SCALES))
+        pivot = Pivot(start + chosen, rows[chosen], (option > 0) * variances[chosen, band])
+        return (_integrate_out(products, pivot), target), (pivot, chosen, (option > 0) * (band + 1))
+
+    (_, target), (pivots, chosen, bands) = jax.lax.scan(
+        slot,
+        (_integrate_out(products, first), target),
+        (CANDIDATES * jnp.arange(BLOCK), candidates, uniforms),
+    )
+    pivots = jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, pivots)
+    weights = _draw_weights(jnp.append(normals[0, 0], normals[:, 1]), pivots, target)
+    left = target.at[pivots.column].add(-weights).astype(residuals.dtype)
+    residuals = blocks.map_long(
+        lambda *rows: matmul(left, features(*rows)), x, sharpness, residuals
+    )
+    return (weights[0], residuals), (chosen, bands, weights[1:])
+
+
+def _integrate_out(products: Array, pivot: Pivot) -> Array:
+    return products - jnp.outer(pivot.products, pivot.variance * pivot.products)
+
+
+def _draw_weights(normals: Array, pivots: Pivot, target: Array) -> Array:
+    """Each pivot's weight given the later ones, from the last to the first."""
+    slopes = pivots.variance[:, None] * pivots.products
+    free = matmul(slopes, target) + normals * jnp.sqrt(pivots.variance)
+    return jax.scipy.linalg.solve_triangular(slopes[:, pivots.column], free, unit_diagonal=True)

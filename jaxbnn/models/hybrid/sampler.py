@@ -1,0 +1,98 @@
+"""The options of the hybrid prior's sampler."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from jaxbnn.core.custom_network import AnyNetwork
+from jaxbnn.core.model import Sampler
+from jaxbnn.core.program import Program
+from jaxbnn.core.rows import LONG, LONG_BLOCK, long_padding
+from jaxbnn.models.hybrid.moves.corners import BLOCK
+from jaxbnn.models.hybrid.prior import Hybrid
+from jaxbnn.models.hybrid.program import HybridProgram
+from jaxbnn.models.hybrid.state import HybridModel
+from jaxbnn.models.hybrid.warmup import HybridPilot
+from jaxbnn.models.weights.prior.base import Prior
+from jaxbnn.support.checks import number_between, whole_number
+
+LARGE_TABLE = 16384  # Rows.
+
+
+@dataclass(frozen=True)
+class Alternating(Sampler):
+    """SGHMC on the dense part, then Gibbs passes over the corners, once for each draw.
+
+    Parameters
+    ----------
+    gradients, passes, flips
+        The work of a sweep: minibatch gradients, passes over the corners, and tries to open or
+        close a gate. By default they follow from the size of the data.
+    visits
+        The most slots for corners that a pass visits, rounded up to a multiple of 8. By default all
+        up to 65,536 rows, and ever fewer above.
+    pilot_rows
+        The chains first warm up on this many rows. By default they do so on 16,384, if the table
+        has more than 65,536.
+    most_rounds
+        Rounds of `draws` sweeps are added until the chains have mixed, up to this many. By
+        default 2, or 1 on large tables, where a round takes minutes.
+    step_scale
+        Multiplies the tuned step size. Halving it shows whether discretisation matters.
+    """
+
+    gradients: int | None = None
+    passes: int | None = None
+    flips: int | None = None
+    most_rounds: int | None = None
+    step_scale: float = 1.0
+    visits: int | None = None
+    pilot_rows: int | None = None
+
+    name = "alternating"
+    default_warmup = 120
+    prior_family = Hybrid
+
+    def __post_init__(self) -> None:
+        for name in "gradients", "passes", "flips", "visits", "pilot_rows", "most_rounds":
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value, 1))
+        object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
+
+    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
+        assert isinstance(prior, Hybrid) and prior.corners
+        visits = self.visits or prior.corners * min(1, LONG / rows)
+        pilot_rows = self.pilot_rows or (LARGE_TABLE if rows > LONG else rows)
+        return replace(
+            self,
+            gradients=self.gradients or _gradients(rows),
+            # Below this range compiling takes most of a fit's time, and above it the passes would.
+            passes=self.passes or (2 if 2048 < rows <= LARGE_TABLE else 1),
+            flips=self.flips or (1 if inputs <= 16 else 4),
+            visits=BLOCK * math.ceil(visits / BLOCK),
+            pilot_rows=pilot_rows if pilot_rows < rows else None,
+            most_rounds=self.most_rounds or (2 if rows <= LARGE_TABLE else 1),
+        )
+
+    def batch_size(self, rows: int, requested: int | None) -> int:
+        size = min(rows, requested) if requested else 128 if rows <= 4096 else 256
+        # A long table is padded to whole batches and whole blocks, which other sizes make vast.
+        return (
+            size if long_padding(rows, size) < max(size, LONG_BLOCK) else 2 ** int(math.log2(size))
+        )
+
+    def program(self, model: HybridModel, batch_size: int) -> Program:
+        assert self.gradients and self.passes and self.flips and self.visits and self.most_rounds
+        work = self.gradients, self.passes, self.flips, self.visits
+        pilot = None
+        if rows := self.pilot_rows:
+            brief = _gradients(rows), 1, self.flips, model.slots
+            pilot = HybridPilot(model, min(batch_size, rows), *brief, self.step_scale, 1, rows=rows)
+        return HybridProgram(model, batch_size, *work, self.step_scale, self.most_rounds, pilot)
+
+
+def _gradients(rows: int) -> int:
+    """A long table's passes cost more, so more gradients are worth taking between them."""
+    return 50 * round(np.clip(rows / 4000, 1, 15))

@@ -1,0 +1,1 @@
+"""Metropolis and Gibbs moves between the gradient steps."""

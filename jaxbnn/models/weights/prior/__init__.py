@@ -1,0 +1,1 @@
+"""Priors on weights. Defaults are practical; `from_paper` gives the theorems' values."""

@@ -1,0 +1,186 @@
+"""The prior of the paper's Theorem 2."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+from scipy import stats
+
+from jaxbnn.core.network import Network
+from jaxbnn.models.weights import wiring
+from jaxbnn.models.weights.prior.base import Components, Room, WeightPrior
+from jaxbnn.models.weights.prior.spike_slab import LARGEST_BOUND, log_masks
+from jaxbnn.support.checks import number_between, whole_number
+
+MEDIAN_SIZE = 24
+LEFT_OUT = 1e-12  # The prior probability of the sizes above the default capacity.
+LARGEST_CAPACITY, MOST_WEIGHTS = 2000, 5_000_000
+
+
+@dataclass(frozen=True)
+class Adaptive(WeightPrior):
+    """A spike-and-slab prior whose sizes follow from a random N.
+
+    With n rows, N = ceil(Z / log(n)²) for a positive Poisson Z. The network has depth
+    L = ceil(H log n) and width H·N, and H·N·L of its weights are Uniform[-N^H, N^H].
+
+    Parameters
+    ----------
+    multiplier
+        The paper's H. By default 1, rising slowly from a million rows on.
+    rate
+        The paper's lambda, the Poisson rate. By default 24 log(n)², which puts N's median at 24.
+    capacity
+        The largest N that is sampled. By default it leaves out a prior probability of 1e-12.
+    rows
+        The n of these formulas. `fit` takes it from the data.
+    """
+
+    multiplier: int | None = None
+    rate: float | None = None
+    capacity: int | None = None
+    rows: int | None = None
+
+    name = "adaptive"
+
+    def __post_init__(self) -> None:
+        limits = {"multiplier": (1, 16), "capacity": (1, LARGEST_CAPACITY), "rows": (2, math.inf)}
+        for name, (low, high) in limits.items():
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
+        if self.rate is not None:
+            object.__setattr__(self, "rate", number_between("rate", self.rate, 0, 1e9))
+        if self.rows is not None:
+            self._fill_in(math.log(self.rows))
+
+    def _fill_in(self, log_rows: float) -> None:
+        multiplier = self.multiplier or max(1, math.floor(log_rows / 7))
+        rate = self.rate or MEDIAN_SIZE * log_rows**2
+        tail = stats.poisson.isf(LEFT_OUT, max(rate, 1))
+        capacity = self.capacity or math.ceil(tail / log_rows**2) + 1
+        if capacity > LARGEST_CAPACITY or capacity**multiplier > LARGEST_BOUND:
+            raise ValueError(
+                f"N would reach {capacity} and the bound {capacity}^{multiplier}; the limits are "
+                f"{LARGEST_CAPACITY} and {LARGEST_BOUND:g}. Lower rate, multiplier or capacity."
+            )
+        for name, value in (("multiplier", multiplier), ("rate", rate), ("capacity", capacity)):
+            object.__setattr__(self, name, value)
+
+    def network(self, inputs: int = 1) -> Network:
+        """The network at the largest N. At a smaller N, the weights of its spare units are 0."""
+        network = Network(inputs, self._depth, self.width(self._given("capacity")))
+        if network.size > MOST_WEIGHTS:
+            raise ValueError(
+                f"The adaptive network would have {network.size:,} weights, and the limit is "
+                f"{MOST_WEIGHTS:,}. Lower rate, multiplier or capacity."
+            )
+        return network
+
+    def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
+        if rows < 2 and self.rows is None:
+            raise ValueError("The adaptive prior divides by log(n), so it needs at least 2 rows.")
+        prior = replace(self, rows=self.rows or rows)
+        return prior, prior._checked(network or prior.network(inputs))
+
+    def width(self, size: Any) -> Any:
+        return self._given("multiplier") * size
+
+    def nonzeros(self, size: Any) -> Any:
+        return self.width(size) * self._depth
+
+    def bound(self, size: Any) -> Any:
+        return (1.0 * size) ** self._given("multiplier")
+
+    def size(self, in_slab: Array) -> Array:
+        """The N of a network with these indicators."""
+        return in_slab.sum() // self.nonzeros(1)
+
+    @property
+    def sizes(self) -> NDArray:
+        return np.arange(1, self._given("capacity") + 1)
+
+    @property
+    def log_size_probabilities(self) -> NDArray:
+        """Equation (18), for each of `sizes`."""
+        rate, unit = self._given("rate"), math.log(self._given("rows")) ** 2
+        counts = np.arange(1, math.floor(self.sizes[-1] * unit) + 1)
+        log_counts = stats.poisson.logpmf(counts, rate) - math.log(-math.expm1(-rate))
+        table = np.full(len(self.sizes), -np.inf)
+        np.logaddexp.at(table, np.ceil(counts / unit).astype(int) - 1, log_counts)
+        return table
+
+    def components(self, in_slab: Array | None = None) -> Components:
+        size = self._typical_size if in_slab is None else self.size(in_slab)
+        return Components(0.0, self.bound(size), is_uniform=True)
+
+    def room(self, network: Network) -> Room:
+        return Room(self.width(self._typical_size), self.nonzeros(self._typical_size))
+
+    def suits_ramps(self, inputs: int) -> bool:
+        return True
+
+    def sample(self, rng_key: Array, network: Network) -> Array:
+        """Draw a `theta` for `self.network(inputs)`. The units that exist are a random subset."""
+        size_key, units_key, mask_key, slab_key = jax.random.split(rng_key, 4)
+        size = 1 + jax.random.categorical(size_key, self.log_size_probabilities)
+        ranks = jax.random.uniform(units_key, (network.depth, network.width)).argsort(axis=1)
+        exists = wiring.among(self._checked(network), list(ranks < self.width(size)))
+        in_slab = wiring.choose(mask_key, exists, self.nonzeros(size))
+        slab = self.components(in_slab).slab
+        return jnp.where(in_slab, slab.sample(slab_key, (network.size,)), 0)
+
+    def log_density(self, theta: Array) -> Array:
+        """The mask's probability times the nonzero weights' density; -inf off the support."""
+        inputs = 1 + (len(theta) - self.network().size) // self.network().width
+        network, in_slab = self.network(inputs), theta != 0
+        size = jnp.clip(self.size(in_slab), 1, self.capacity)
+        width, count, bound = self.width(size), self.nonzeros(size), self.bound(size)
+        used = jnp.stack(
+            [
+                jnp.sum(weights.any(axis=1) | biases | onward.any(axis=0))
+                for (weights, biases), (onward, _) in pairwise(network.unflatten(in_slab))
+            ]
+        )
+        # The chance that the units in use are among those that exist.
+        index = jnp.arange(network.width)
+        log_chances = jnp.log(jnp.maximum(width - index, 0) / (network.width - index))
+        value = jnp.where(index < used[:, None], log_chances, 0).sum() - count * jnp.log(2 * bound)
+        value += jnp.asarray(self.log_size_probabilities - self.log_mask_counts(inputs))[size - 1]
+        is_supported = (in_slab.sum() == count) & jnp.all(jnp.abs(theta) <= bound)
+        return jnp.where(is_supported, value, -jnp.inf)
+
+    def log_mask_counts(self, inputs: int) -> NDArray:
+        """The logarithm of the number of masks, for each of `sizes`."""
+        networks = [Network(inputs, self._depth, self.width(size)) for size in self.sizes]
+        return np.array([log_masks(each.size, each.width * each.depth) for each in networks])
+
+    @property
+    def _depth(self) -> int:
+        return max(1, math.ceil(self._given("multiplier") * math.log(self._given("rows"))))
+
+    @property
+    def _typical_size(self) -> int:
+        table = self.log_size_probabilities
+        if not np.isfinite(table).any():
+            raise ValueError(f"With {self.rows} rows, no N up to the capacity is possible.")
+        return int(self.sizes[table.argmax()])
+
+    def _given(self, name: str) -> Any:
+        if self.rows is None:
+            raise ValueError("Give Adaptive its rows. Only fit can take them from the data.")
+        return getattr(self, name)
+
+    def _checked(self, network: Network) -> Network:
+        own = self.network(network.inputs)
+        if replace(network, clip=None) != own:
+            raise ValueError(
+                f"The adaptive prior sizes its own network, here of depth {own.depth} and width "
+                f"{own.width}. Leave network out."
+            )
+        return network

@@ -1,0 +1,145 @@
+"""What samplers ask of a prior."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+from numpyro.distributions import Distribution, Normal, Uniform
+
+from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork
+from jaxbnn.core.network import Network
+from jaxbnn.models.weights.prior import practical
+
+# A weight wanders across a wider spike by itself; across a narrower one it must be thrown.
+WIDEST_SPARSE_SPIKE = 1 / 30  # Over the slab's standard deviation.
+NARROWEST_STEEP_SLAB = 2.0  # The standard deviation from which a few weights make a jump.
+
+
+class Prior(ABC):
+    """A distribution over networks. Subclasses are frozen dataclasses of plain numbers."""
+
+    name: ClassVar[str]
+
+    @classmethod
+    def for_jumps(cls, rows: int, network: Network) -> Self:
+        """The values that the prior's name stands for when there is one input."""
+        return cls()
+
+    def complete(
+        self, rows: int, inputs: int, network: Network | None
+    ) -> tuple[Self, Network | None]:
+        """The prior and its network, with whatever was left open chosen for these data."""
+        if network is not None:
+            raise ValueError(f"The {self.name} prior sizes its own network. Leave network out.")
+        return self, None
+
+    @abstractmethod
+    def sample(self, rng_key: Array, network: Network) -> Array:
+        """Draw a `theta` for `network`."""
+
+
+class Components(NamedTuple):
+    """The spike and the slab. Given which it lies in, a weight is normal, uniform or zero."""
+
+    spike_scale: float
+    slab_scale: (
+        Any  # A standard deviation, or the bound if uniform. It may be traced, or one a weight.
+    )
+    is_uniform: bool = False
+    log_odds: float | Array | None = None  # Of the slab. None if its count is fixed.
+    exists: Array | bool = True  # Weights outside the network's present size stay zero.
+
+    @property
+    def bound(self) -> Any:
+        return self.slab_scale if self.is_uniform else math.inf
+
+    @property
+    def slab_variance(self) -> Any:
+        return self.slab_scale**2 / (3 if self.is_uniform else 1)
+
+    @property
+    def slab(self) -> Distribution:
+        if self.is_uniform:
+            return Uniform(-self.slab_scale, self.slab_scale, validate_args=False)
+        return Normal(0.0, self.slab_scale, validate_args=False)
+
+    def slab_log_density(self, theta: Array) -> Array:
+        return jnp.where(jnp.abs(theta) <= self.bound, self.slab.log_prob(theta), -jnp.inf)
+
+    def variance(self, in_slab: Array) -> Array:
+        return jnp.where(in_slab, self.slab_variance, self.spike_scale**2)
+
+    def precision(self, in_slab: Array) -> Array:
+        """Given the indicators, the log density has gradient `-precision * theta`."""
+        in_spike = self.spike_scale**-2 if self.spike_scale else 0.0
+        return jnp.where(in_slab, 0.0 if self.is_uniform else 1 / self.slab_variance, in_spike)
+
+
+class Room(NamedTuple):
+    """What a starting point may use: units a layer, and weights outside the spike."""
+
+    width: int
+    nonzeros: int
+
+
+class WeightPrior(Prior):
+    """A prior under which each weight lies in a spike or a slab.
+
+    Given these indicators a weight's gradient is one product and its scale is known, however
+    narrow the spike. Gradient samplers work in that form.
+    """
+
+    has_spike: ClassVar[bool] = True
+
+    @abstractmethod
+    def components(self, in_slab: Array | None = None) -> Components:
+        """The spike and slab of a network with these indicators, by default a typical one."""
+
+    @abstractmethod
+    def log_density(self, theta: Array) -> Array:
+        """The log density of `theta`, with the indicators summed out."""
+
+    def room(self, network: Network) -> Room:
+        return Room(network.width, network.size)
+
+    def moving_weights(self, network: AnyNetwork) -> int:
+        """About how many weights feel the data."""
+        return network.size if isinstance(network, CustomNetwork) else self.room(network).nonzeros
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the spike is so narrow that only Metropolis moves cross into or out of it."""
+        parts = self.components()
+        return (
+            self.has_spike and parts.spike_scale**2 < WIDEST_SPARSE_SPIKE**2 * parts.slab_variance
+        )
+
+    def has_few_paths(self, network: AnyNetwork) -> bool:
+        """Whether few units are connected, so that tuning need not expect idle ones to wake."""
+        return self.is_sparse
+
+    def idle_digits(self, network: AnyNetwork) -> float:
+        """Decimal digits in the square of an idle unit's value, if its path has large weights."""
+        if isinstance(network, CustomNetwork):
+            return 0.0
+        return network.depth * math.log10(self.components().slab_variance * 3) * self.is_sparse
+
+    def suits_ramps(self, inputs: int) -> bool:
+        """Whether a few steep ramps make a likelier network than many small weights do."""
+        is_steep = self.components().slab_variance >= NARROWEST_STEEP_SLAB**2
+        return is_steep and (self.is_sparse or inputs == 1)
+
+    def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
+        if self.suits_ramps(inputs):
+            return self, network or practical.sparse_network(rows, inputs)
+        return self, network or practical.dense_network(inputs)
+
+
+class ContinuousPrior(WeightPrior):
+    """Weights that have a density."""
+
+    @abstractmethod
+    def slab_log_odds(self, theta: Array) -> Array:
+        """The log odds that each weight lies in the slab, given its value."""

@@ -1,0 +1,95 @@
+"""The prior of the paper's Theorem 1."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from scipy import special
+
+from jaxbnn import theory
+from jaxbnn.core.network import Network
+from jaxbnn.models.weights.prior import practical
+from jaxbnn.models.weights.prior.base import Components, Room, WeightPrior
+from jaxbnn.support.checks import number_between, whole_number
+
+LARGEST_BOUND = 1e15  # Its square must fit in float32.
+
+
+@dataclass(frozen=True)
+class SpikeSlab(WeightPrior):
+    """Exactly `nonzeros` weights, chosen uniformly, are Uniform[-bound, bound]; the rest are 0.
+
+    Parameters
+    ----------
+    nonzeros, bound
+        The paper's S and B. `fit` chooses those left out from the data's size.
+    """
+
+    nonzeros: int | None = None
+    bound: float | None = None
+
+    name = "spike_slab"
+
+    def __post_init__(self) -> None:
+        if self.nonzeros is not None:
+            object.__setattr__(self, "nonzeros", whole_number("nonzeros", self.nonzeros, 1))
+        if self.bound is not None:
+            object.__setattr__(self, "bound", number_between("bound", self.bound, 0, LARGEST_BOUND))
+
+    @classmethod
+    def from_paper(cls, sizes: theory.Sizes) -> Self:
+        """Theorem 1's S and B for `jaxbnn.theory.sizes(n, s, p)`."""
+        return cls(sizes.S, sizes.B)
+
+    def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
+        network = network or practical.sparse_network(rows, inputs)
+        prior = replace(
+            self,
+            nonzeros=self.nonzeros or practical.nonzeros(network),
+            bound=self.bound or practical.bound(rows),
+        )
+        prior._count(network.size)
+        return prior, network
+
+    def components(self, in_slab: Array | None = None) -> Components:
+        return Components(0.0, self._given()[1], is_uniform=True)
+
+    def room(self, network: Network) -> Room:
+        return Room(network.width, self._count(network.size))
+
+    def suits_ramps(self, inputs: int) -> bool:
+        return True
+
+    def sample(self, rng_key: Array, network: Network) -> Array:
+        mask_key, slab_key = jax.random.split(rng_key)
+        in_slab = jax.random.permutation(mask_key, network.size) < self._count(network.size)
+        return jnp.where(in_slab, self.components().slab.sample(slab_key, (network.size,)), 0)
+
+    def log_density(self, theta: Array) -> Array:
+        """The mask's probability times the nonzero weights' density; -inf off the support."""
+        count, bound = self._count(len(theta)), self._given()[1]
+        is_supported = (jnp.count_nonzero(theta) == count) & jnp.all(jnp.abs(theta) <= bound)
+        value = -log_masks(len(theta), count) - count * math.log(2 * bound)
+        return jnp.where(is_supported, value, -jnp.inf)
+
+    def _given(self) -> tuple[int, float]:
+        if self.nonzeros is None or self.bound is None:
+            raise ValueError("Give SpikeSlab its nonzeros and bound. Only fit can choose them.")
+        return self.nonzeros, self.bound
+
+    def _count(self, weights: int) -> int:
+        count = self._given()[0]
+        if count > weights:
+            raise ValueError(
+                f"nonzeros is {count}, but the network has only {weights} weights. "
+                "Lower nonzeros or pass a larger network."
+            )
+        return count
+
+
+def log_masks(weights: int, nonzeros: int) -> float:
+    """The logarithm of the binomial coefficient."""
+    return -math.log(weights + 1) - float(special.betaln(weights - nonzeros + 1, nonzeros + 1))

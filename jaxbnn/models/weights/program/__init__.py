@@ -1,0 +1,1 @@
+"""One program for each way to sample or optimise the weights."""

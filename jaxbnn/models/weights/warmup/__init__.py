@@ -1,0 +1,1 @@
+"""Starting points, preconditioners and step sizes."""

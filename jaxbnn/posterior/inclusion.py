@@ -1,0 +1,44 @@
+"""Which inputs a network without gates relies on.
+
+Its wiring does not say. A dense network connects every input, and a sparse one spends spare
+parts on paths that carry next to nothing. Nor does one draw's sensitivity, since each draw
+wiggles along idle inputs in a way of its own. So an input counts by the effect on f that two
+independent draws agree on.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxbnn.models.weights.draws import Draws
+
+PROBED_ROWS = 256
+SHARE_OF_NOISE = 0.25
+SHARE_OF_SIGNAL = 0.05  # Where there is hardly any noise, every input would pass the first test.
+
+
+def uses_inputs(draws: Draws, x: NDArray, noise: NDArray) -> NDArray[np.bool_]:
+    """(chains, draws, inputs): whether each input's effect on f is too large to neglect.
+
+    `x` holds training rows in random order and `noise` is (chains, draws), in the network's units.
+    """
+    values = draws.evaluate(x)
+    least = np.maximum(SHARE_OF_NOISE * noise, SHARE_OF_SIGNAL * values.std(axis=-1))
+    uses = np.empty((*noise.shape, x.shape[1]), bool)
+    for column in range(x.shape[1]):
+        shuffled = x.copy()
+        shuffled[:, column] = np.roll(x[:, column], 1)
+        uses[..., column] = _agreed_variance(draws.evaluate(shuffled) - values) > least**2
+    return uses
+
+
+def probed_rows(y: NDArray) -> NDArray:
+    """Positions of a fixed random sample of the training rows."""
+    return np.random.default_rng(0).permutation(np.argsort(y))[:PROBED_ROWS]
+
+
+def _agreed_variance(changes: NDArray) -> NDArray:
+    """Jansen's estimate of Sobol's total effect, with a product of two draws for its square."""
+    chains, draws, rows = changes.shape
+    # Half of all the draws away: in another chain, if there is one.
+    partners = np.roll(changes.reshape(-1, rows), chains * draws // 2, axis=0)
+    return np.mean(changes * partners.reshape(changes.shape), axis=-1) / 2

@@ -1,0 +1,337 @@
+"""Posterior draws, and what people ask of them."""
+
+import copy
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import special, stats
+
+from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork, record_network, restore_network
+from jaxbnn.core.devices import usable_cores
+from jaxbnn.core.scaling import Scaling
+from jaxbnn.models.atoms.draws import AtomDraws
+from jaxbnn.models.hybrid.draws import HybridDraws
+from jaxbnn.models.weights.draws import Draws, WeightDraws
+from jaxbnn.posterior import inclusion
+from jaxbnn.posterior.diagnostics import Summary
+from jaxbnn.posterior.formats import FORMAT_VERSION, Contents
+from jaxbnn.posterior.predictive import mixture_quantile
+from jaxbnn.support import checks, storage
+from jaxbnn.tables import messages
+from jaxbnn.tables.encoding import Encoding
+from jaxbnn.tables.frames import Inputs
+from jaxbnn.tables.training import TrainingRows
+
+VALUES_AT_ONCE = 2**20  # Draws times rows that a thread holds while it reduces over draws.
+MOST_THREADS = 8
+
+
+class Posterior:
+    """Draws of f and of the noise, made by `jaxbnn.fit` or `jaxbnn.load`.
+
+    Methods take and return values in the units of the training data. After a fit to a frame they
+    match a frame's columns by name, and an array's by position. A point estimate is held as one
+    draw of one chain, and `summary().kind` says so. A pickle holds no training rows.
+
+    Attributes
+    ----------
+    noise
+        (chains, draws) standard deviations of the noise: if it depends on x, their root mean
+        square over the training rows.
+    settings
+        The fit's options, with defaults filled in.
+    encoding
+        The columns, and how each becomes inputs of the network.
+    """
+
+    def __init__(
+        self,
+        draws: Draws,
+        start: Draws,
+        noise: NDArray,
+        scaling: Scaling,
+        summary: Summary,
+        settings: dict[str, Any],
+        encoding: Encoding,
+        training: TrainingRows | None,
+        inclusion: NDArray | None = None,
+    ) -> None:
+        self._draws, self._start, self._scaling, self._summary = draws, start, scaling, summary
+        self.noise = noise
+        self.settings = settings
+        self.encoding, self._training = encoding, training
+        self._inclusion = inclusion
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the d original columns. An array's are x0, x1 and so on."""
+        return [column.name for column in self.encoding.columns]
+
+    @property
+    def network(self) -> AnyNetwork:
+        """The architecture. It acts on encoded data, standardised unless `standardize=False`."""
+        return self._draws.network
+
+    @property
+    def theta(self) -> NDArray:
+        """(chains, draws, T) parameters of `network`."""
+        return self._draws.theta
+
+    def sample(self, x: Inputs) -> NDArray:
+        """(chains, draws, rows) values of f."""
+        return self._evaluate(self._draws, self._inputs(x))
+
+    def sample_noise(self, x: Inputs) -> NDArray:
+        """(chains, draws, rows) standard deviations of the noise."""
+        return self._evaluate_with_noise(self._inputs(x))[1]
+
+    def sample_start(self, x: Inputs) -> NDArray:
+        """(chains, rows) values of f at the point where each chain started."""
+        return self._evaluate(self._start, self._inputs(x))[:, 0]
+
+    def predict(self, x: Inputs) -> NDArray:
+        """(rows,) posterior mean of f."""
+        return self._reduce(self._inputs(x), lambda _, values, noise: values.mean(axis=0))
+
+    def interval(
+        self, x: Inputs, level: float = 0.9, of: Literal["f", "y"] = "f"
+    ) -> tuple[NDArray, NDArray]:
+        """(low, high) of the central credible interval for f, or for a new observation y."""
+        tail = (1 - checks.number_between("level", level, 0, 1)) / 2
+        adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
+        if not adds_noise:
+            self._require_draws("an interval for f", "Ask for of='y', or fit")
+        shares = tail, 1 - tail
+
+        def bounds(_: slice, values: NDArray, noise: NDArray) -> ArrayLike:
+            if adds_noise:
+                return [mixture_quantile(values, noise, share) for share in shares]
+            return np.quantile(values, shares, axis=0)
+
+        low, high = self._reduce(self._inputs(x), bounds)
+        return low, high
+
+    def log_density(self, x: Inputs, y: ArrayLike) -> NDArray:
+        """(rows,) log posterior predictive density of `y` at `x`."""
+        inputs = self._inputs(x)
+        targets = self.encoding.read_targets(y, len(inputs))
+
+        def total(rows: slice, values: NDArray, noise: NDArray) -> ArrayLike:
+            return special.logsumexp(stats.norm.logpdf(targets[rows], values, noise), axis=0)
+
+        return self._reduce(inputs, total) - math.log(self.noise.size)
+
+    def inclusion(self) -> NDArray:
+        """(d,) share of the draws that use each of `columns`, through any of its inputs.
+
+        A hybrid uses the inputs whose gates are open. Any other draw uses those whose effect on f
+        exceeds a quarter of the noise and a twentieth of f's own spread.
+        """
+        if self._inclusion is None:
+            shares, sources = np.zeros(len(self.columns)), self.encoding.sources
+            uses = self._uses_inputs() & (self._scaling.x_factor != 0)  # Constant ones are ignored.
+            for column in np.unique(sources):
+                shares[column] = uses[..., sources == column].any(axis=-1).mean()
+            self._inclusion = shares
+        return self._inclusion.copy()
+
+    def training_data(self) -> tuple[pd.DataFrame, pd.Series]:
+        """The training rows in their order, as they were read, without the unused columns."""
+        codes, y = self.training_rows()
+        return self.encoding.restore(codes), pd.Series(y, name=self.encoding.target.name, copy=True)
+
+    def to_arviz(self, rows: int = 8) -> Any:
+        """The draws for ArviZ: f and the noise at `rows` training rows, and what LOO needs."""
+        from jaxbnn.interop.arviz import to_arviz
+
+        self._require_draws("ArviZ", "Fit")
+        return to_arviz(self, rows)
+
+    def summary(self) -> Summary:
+        """Diagnostics, with warnings in plain words."""
+        return self._summary
+
+    def save(self, path: str | os.PathLike[str], training_data: bool = False) -> None:
+        """Write one file at exactly `path`, for `jaxbnn.load`.
+
+        It holds the training rows only with `training_data`. `training_data()`, `to_arviz` and a
+        report without test rows need them.
+        """
+        if training_data:
+            self.training_rows()
+        contents = self.contents() if training_data else self.contents().without_rows()
+        storage.write_atomically(Path(path), contents.to_bytes())
+
+    def contents(self) -> Contents:
+        """All that a file can hold."""
+        contents = self._contents()
+        if self.has_training_rows or self._inclusion is not None:
+            contents.arrays["inclusion"] = self.inclusion()  # It cannot be found without the rows.
+        return contents
+
+    def _contents(self) -> Contents:
+        parts = {"draws": self._draws, "start": self._start, "scaling": self._scaling}
+        arrays = {
+            f"{name}.{field.name}": value
+            for name, part in parts.items()
+            for field in fields(part)  # type: ignore[arg-type]
+            if isinstance(value := getattr(part, field.name), np.ndarray)
+        }
+        arrays["noise"] = self.noise
+        if self._training is not None:
+            arrays |= {f"training.{name}": part for name, part in self._training._asdict().items()}
+        details = {
+            "network": self._record_network(),
+            "encoding": self.encoding.describe(),
+            "summary": asdict(self._summary),
+            "settings": self.settings,
+        }
+        return Contents(arrays, details)
+
+    def training_rows(self) -> TrainingRows:
+        if self._training is None:
+            raise ValueError(
+                "This needs the training rows, which this posterior was saved without. Save it "
+                "with training_data=True, or open the whole folder of `jaxbnn fit`."
+            )
+        return self._training
+
+    @property
+    def has_training_rows(self) -> bool:
+        return self._training is not None
+
+    def at_codes(self, codes: NDArray) -> tuple[NDArray, NDArray]:
+        """`sample` and `sample_noise` at rows that `encoding` has read."""
+        return self._evaluate_with_noise(self.encoding.expand(codes))
+
+    def __reduce__(self) -> tuple:
+        network = self.network if isinstance(self.network, CustomNetwork) else None
+        return unpickle, (FORMAT_VERSION, *self.contents().without_rows(), network)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle of release 0.1.0, which holds the attributes as version 2 had them."""
+        vars(self).update(state, _inclusion=None)
+        upgraded = self._contents().upgraded(2)
+        self.encoding = Encoding.from_description(upgraded.details["encoding"])
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict) -> Self:
+        """Unlike a pickle, a copy keeps the rows."""
+        twin = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def __repr__(self) -> str:
+        chains, draws = self.noise.shape
+        prior, sampler = (self.settings[part]["name"] for part in ("prior", "sampler"))
+        held = {
+            "point": "a point estimate",
+            "approximate": f"{chains * draws} approximate draws",
+        }.get(self._summary.kind, f"{chains} chains of {draws} draws")
+        return f"<Posterior: {prior} prior, {sampler}, {held}>"
+
+    def _require_draws(self, purpose: str, remedy: str) -> None:
+        if self._summary.kind == "point":
+            raise ValueError(
+                f"{self.settings['sampler']['name']} gives a point estimate, which has no draws "
+                f"for {purpose}. {remedy} with sampler='auto'."
+            )
+
+    def _inputs(self, x: Inputs) -> NDArray:
+        codes, notes = self.encoding.read(x)
+        messages.warn(notes, stacklevel=3)
+        return self.encoding.expand(codes)
+
+    def _uses_inputs(self) -> NDArray:
+        if isinstance(self._draws, HybridDraws):
+            return self._draws.uses_inputs()
+        codes, y = self.training_rows()
+        inputs = self.encoding.expand(codes[inclusion.probed_rows(y)])
+        noise = self._evaluate_with_noise(inputs)[1].mean(axis=-1) / self._scaling.y_scale
+        return inclusion.uses_inputs(self._draws, self._scaling.inputs(inputs), noise)
+
+    def _record_network(self) -> dict[str, Any]:
+        # Only a custom network is known by a draw, and atoms are costly to write as weights.
+        theta = self.theta[0, 0] if isinstance(self.network, CustomNetwork) else np.empty(0)
+        return record_network(self.network, theta, len(self._scaling.x_centre))
+
+    def _evaluate(self, draws: Draws, inputs: NDArray) -> NDArray:
+        return self._scaling.restore(draws.evaluate(self._scaling.inputs(inputs)))
+
+    def _evaluate_with_noise(self, inputs: NDArray) -> tuple[NDArray, NDArray]:
+        if isinstance(self._draws, HybridDraws) and self.settings["noise"] is None:
+            values, noise = self._draws.evaluate_with_noise(self._scaling.inputs(inputs))
+            return self._scaling.restore(values), self._scaling.y_scale * noise
+        values = self._evaluate(self._draws, inputs)
+        return values, np.broadcast_to(self.noise[..., None], values.shape)
+
+    def _reduce(self, inputs: NDArray, function: Callable[..., ArrayLike]) -> NDArray:
+        """Join `function(rows, f, noise)` of all draws along its last axis, in chunks of rows."""
+        length = max(256, VALUES_AT_ONCE // self.noise.size // 256 * 256)
+
+        def reduce_from(first: int) -> ArrayLike:
+            rows = slice(first, first + length)
+            return function(rows, *map(np.concatenate, self._evaluate_with_noise(inputs[rows])))
+
+        head = reduce_from(0)  # This compiles, which several threads would each do.
+        with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
+            rest = list(pool.map(reduce_from, range(length, len(inputs), length)))
+        return np.concatenate([head, *rest], axis=-1)
+
+
+def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> Posterior:
+    """Read a posterior that `Posterior.save` wrote, or the folder of `jaxbnn fit`.
+
+    A `CustomNetwork` must be given again.
+    """
+    try:
+        return _restore(Contents.read(Path(path)), network)
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: a part is missing ({error}).") from None
+
+
+def unpickle(version: int, arrays: dict, details: dict, network: CustomNetwork | None) -> Posterior:
+    """Pickles name this function, so it must stay where it is."""
+    storage.check_version(Path("The pickle"), version, FORMAT_VERSION)
+    return _restore(Contents(arrays, details).upgraded(version), network)
+
+
+def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
+    (arrays, details), group = contents, contents.group
+    first_theta = arrays["draws.theta"][0, 0] if "draws.theta" in arrays else np.empty(0)
+    restored = restore_network(details["network"], first_theta, network)
+
+    def draws(prefix: str) -> Draws:
+        if "theta" in group(prefix):
+            return WeightDraws(restored, **group(prefix))  # type: ignore[arg-type]
+        if "dense_theta" in group(prefix):
+            return HybridDraws(**group(prefix))
+        return AtomDraws(len(arrays["scaling.x_centre"]), **group(prefix))
+
+    summary = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in details["summary"].items()
+    }
+    return Posterior(
+        draws("draws."),
+        draws("start."),
+        arrays["noise"],
+        Scaling(**group("scaling.")),
+        Summary(**summary),  # type: ignore[arg-type]
+        details["settings"],
+        Encoding.from_description(details["encoding"]),
+        TrainingRows(**group("training.")) if group("training.") else None,
+        arrays.get("inclusion"),
+    )

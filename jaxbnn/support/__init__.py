@@ -1,0 +1,1 @@
+"""Argument checks, files and signals. Nothing here imports JAX."""

@@ -1,1 +1,0 @@
-"""Starting points, preconditioners and step sizes, found without the user's help."""
