@@ -146,10 +146,10 @@ def saving_costs(rows: int, folder: Path, **options: Any) -> dict[str, Any]:
     from jaxbnn.engine.checkpoint import Checkpoint
 
     class Timed(Checkpoint):
-        def _save(self, states: Any, trail: Any) -> None:
+        def _save(self, states: Any, trace: Any) -> None:
             began = time.perf_counter()
-            super()._save(states, trail)
-            saves.append((began, time.perf_counter() - began, bool(trail.kept)))
+            super()._save(states, trace)
+            saves.append((began, time.perf_counter() - began, bool(trace.kept)))
 
     saves, values = [], table(rows)
     with warnings.catch_warnings(action="ignore", category=jaxbnn.SamplingWarning):

@@ -155,7 +155,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "jaxbnn": Method(fit_jaxbnn, "jaxbnn", "jaxbnn.fitting"),
+    "jaxbnn": Method(fit_jaxbnn, "jaxbnn", "jaxbnn.fitting.fit"),
     "boosting": Method(fit_boosting, "scikit-learn", "sklearn.ensemble"),
     "bartz": Method(fit_bartz, "bartz", "jax", default_splits=3),
     "bde": Method(fit_bde, "sklearn-contrib-bde", "jax", default_splits=3),

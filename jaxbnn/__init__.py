@@ -6,8 +6,10 @@ Names load on first use, so that the theory and the command line's help never im
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jaxbnn.support import old_pickles
+
 if TYPE_CHECKING:
-    from jaxbnn import priors, samplers, theory
+    from jaxbnn import likelihoods, priors, samplers, theory
     from jaxbnn.core.custom_network import CustomNetwork
     from jaxbnn.core.network import Network
     from jaxbnn.estimator import BNNRegressor as BNNRegressor
@@ -28,6 +30,7 @@ __all__ = [
     "SamplingError",
     "SamplingWarning",
     "fit",
+    "likelihoods",
     "load",
     "log_posterior",
     "priors",
@@ -35,7 +38,7 @@ __all__ = [
     "theory",
 ]
 
-_SUBPACKAGES = ("priors", "samplers", "theory")
+_SUBPACKAGES = ("likelihoods", "priors", "samplers", "theory")
 _HOMES = {
     "BNNRegressor": "estimator",
     "CustomNetwork": "core.custom_network",
@@ -60,3 +63,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+old_pickles.register()

@@ -102,5 +102,6 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def _moments(self, codes: NDArray) -> tuple[NDArray, NDArray]:
-        f, noise = self.posterior_.at_codes(codes)
-        return f.mean(axis=(0, 1)), np.sqrt(f.var(axis=(0, 1)) + np.mean(noise**2, axis=(0, 1)))
+        own = self.posterior_.at_codes(codes).pooled()
+        means = own.means()
+        return means.mean(axis=0), np.sqrt(means.var(axis=0) + own.each.variance().mean(axis=0))

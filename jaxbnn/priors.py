@@ -1,13 +1,12 @@
 """Priors over networks. Defaults are practical; `from_paper` gives the theorems' values."""
 
+from jaxbnn.core.model import Prior
 from jaxbnn.models.atoms.prior import Atoms
 from jaxbnn.models.hybrid.prior import Hybrid
 from jaxbnn.models.weights.prior.adaptive import Adaptive
-from jaxbnn.models.weights.prior.base import Prior
 from jaxbnn.models.weights.prior.gaussian import Gaussian
 from jaxbnn.models.weights.prior.horseshoe import Horseshoe
-from jaxbnn.models.weights.prior.mixture import Mixture
-from jaxbnn.models.weights.prior.relaxed import Relaxed
+from jaxbnn.models.weights.prior.shrinkage import Mixture, Relaxed
 from jaxbnn.models.weights.prior.spike_slab import SpikeSlab
 
 __all__ = [
@@ -21,11 +20,3 @@ __all__ = [
     "Relaxed",
     "SpikeSlab",
 ]
-
-BY_NAME: dict[str, type[Prior]] = {
-    "auto": Hybrid,  # Usually: see `jaxbnn.auto`.
-    **{
-        prior.name: prior
-        for prior in (Gaussian, Mixture, Relaxed, SpikeSlab, Adaptive, Atoms, Hybrid, Horseshoe)
-    },
-}

@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import jaxbnn
 from jaxbnn.core.scaling import Scaling
+from jaxbnn.likelihoods.normal import Normal
 from jaxbnn.models.weights.draws import WeightDraws
 from jaxbnn.posterior.diagnostics import summarise
 from jaxbnn.tables.training import read_training
@@ -37,8 +38,19 @@ def exact_linear_sampler(monkeypatch):
         theta = np.random.default_rng(seed).multivariate_normal(mean, covariance, (1, 8))
         draws = WeightDraws(jaxbnn.Network(inputs.shape[1], depth=0), theta.astype(np.float32))
         noise = np.full((1, 8), scaling.y_scale / 2)
-        summary = summarise(draws.evaluate(design[:, :-1]), noise, {}, [], [], "posterior")
-        return jaxbnn.Posterior(draws, draws, noise, scaling, summary, options, encoding, training)
+        summary = summarise(draws.evaluate(design[:, :-1]).f, noise, {}, [], [], "posterior")
+        return jaxbnn.Posterior(
+            draws,
+            draws,
+            noise,
+            None,
+            Normal(),
+            scaling,
+            summary,
+            options | {"likelihood": {"name": "normal"}},
+            encoding,
+            training,
+        )
 
     monkeypatch.setattr("jaxbnn.estimator.fit", fit)
 

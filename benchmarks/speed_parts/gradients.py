@@ -16,12 +16,13 @@ from markdown_text import markdown, section, spread
 from result_cache import Values
 
 import jaxbnn
+from jaxbnn.core.data import Data
 from jaxbnn.core.devices import has_accelerator
 from jaxbnn.core.network import matmul
 from jaxbnn.engine.compiled import chain_keys, compile_chunk, compile_start
 from jaxbnn.engine.layout import ByChains
 from jaxbnn.engine.loop import Engine
-from jaxbnn.models.weights.state import Data, Model
+from jaxbnn.models.weights.state import WeightDensity
 from speed_parts import stock
 from speed_parts.harness import Bench, geometric_mean
 from speed_parts.worker import stopwatch
@@ -56,11 +57,13 @@ CASES = [Case(32, 3, 128, 8, 1500), Case(64, 4, 256, 8, 300), Case(200, 5, 256, 
 def ours(case: Case, data: Data, kind: type) -> Callable[[], Any]:
     """As `fit` runs it, with indicator draws, monitoring and stored draws."""
     sampler = kind(start_steps=20)
-    model = Model(jaxbnn.Network(1, case.depth, case.width), PRIOR, ROWS, learns_noise=False)
+    model = WeightDensity(
+        jaxbnn.Network(1, case.depth, case.width), PRIOR, ROWS, learns_noise=False
+    )
     program = sampler.program(model, case.batch_size)
     layout = ByChains.of(case.chains)
     keys = chain_keys(0, case.chains, layout)
-    origins = Engine().search(program.search, data, case.chains, 0, 0).parameters[:, 0]
+    origins = Engine().origins(program.pilot, data, case.chains, 0)
     tune, *_, sample = program.stages(warmup=0, draws=1)
     states, _ = compile_start(program, layout)(keys, layout.place_chains(origins), data)
     states, _ = compile_chunk(program, tune.step, layout)(keys, states, data, 1, 1)

@@ -91,7 +91,11 @@ FITS = {
     "bde": lambda x, y, seed: fit_bde(x, y),  # It keeps its own seed.
 }
 # Imported before the clock starts.
-PRELOADED = {"jaxbnn": "jaxbnn.fitting", "NumPyro NUTS": "numpyro", "BlackJAX SGHMC": "blackjax"}
+PRELOADED = {
+    "jaxbnn": "jaxbnn.fitting.fit",
+    "NumPyro NUTS": "numpyro",
+    "BlackJAX SGHMC": "blackjax",
+}
 
 
 def fit_table(table: str, method: str, train: np.ndarray, test: np.ndarray, **options) -> dict:

@@ -13,6 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import Network
 
 PROBE_ROWS = 13
@@ -84,7 +85,7 @@ class CustomNetwork:
             )
         return jnp.concatenate([jnp.asarray(leaf, float).ravel() for leaf in leaves])
 
-    def init(self, rng_key: Array) -> Array:
+    def init(self, rng_key: Key) -> Array:
         """A `theta` from your `init`."""
         return self.flatten(self._init(rng_key))
 

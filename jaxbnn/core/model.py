@@ -1,33 +1,60 @@
-"""What `fit` asks of a sampler."""
+"""What a fit asks of a model, of its priors and of its samplers."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from jaxbnn.core.custom_network import AnyNetwork
+from numpy.typing import NDArray
+
+from jaxbnn.core.arrays import Key, Theta
+from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork, describe_network
+from jaxbnn.core.draws import Draws
+from jaxbnn.core.likelihood import Likelihood
+from jaxbnn.core.network import Network
 from jaxbnn.core.program import Program
-from jaxbnn.models.weights.prior.base import Prior, WeightPrior
-
-Kind = Literal["posterior", "approximate", "point"]
+from jaxbnn.support.options import Options
 
 
-class Sampler(ABC):
-    """A sampler's options. Subclasses are frozen dataclasses of plain numbers."""
+class Prior(Options, ABC):
+    """A distribution over networks. It is immutable, and has its arguments as attributes."""
 
-    name: ClassVar[str]
+    @classmethod
+    def by_name(cls, rows: int, inputs: int, network: Any, sampler: "Sampler") -> Self:
+        """The values that the prior's name stands for in this fit."""
+        return cls()
+
+    def complete(self, rows: int, inputs: int, network: Any) -> tuple[Self, AnyNetwork | None]:
+        """The prior and its network, with whatever was left open chosen for these data."""
+        if isinstance(network, CustomNetwork):
+            raise ValueError(
+                f"The {self.name} prior needs the layers of a jaxbnn.Network. "
+                "With a CustomNetwork choose from: auto, gaussian, mixture, relaxed, horseshoe."
+            )
+        if network is not None:
+            raise ValueError(f"The {self.name} prior sizes its own network. Leave network out.")
+        return self, None
+
+    @abstractmethod
+    def sample(self, rng_key: Key, network: Network) -> Theta:
+        """Draw a `theta` for `network`."""
+
+
+class Sampler(Options, ABC):
+    """A sampler's options, for `fit`."""
+
     default_warmup: ClassVar[int]
-    kind: ClassVar[Kind] = "posterior"  # What it returns. For a point, chains are restarts.
-    prior_family: ClassVar[type | tuple[type, ...]] = WeightPrior
-    default_prior: ClassVar[str | None] = None  # The name that the prior "auto" then stands for.
+    prior_family: ClassVar[type | tuple[type, ...]]
+    default_prior: ClassVar[type[Prior]]  # What the prior "auto" stands for under this sampler.
+    # What it returns. For a point, chains are restarts.
+    kind: ClassVar[Literal["posterior", "approximate", "point"]] = "posterior"
     moves_masks: ClassVar[bool] = False  # Whether it can choose the weights outside a narrow spike.
     clips: ClassVar[bool] = False  # Whether a network that is chosen for it has a `clip`.
 
-    @property
-    def starts_as(self) -> "Sampler":
-        """The sampler whose way to find starting points it takes."""
-        return self
+    def accepts(self, likelihood: Likelihood) -> bool:
+        return True
 
-    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
-        """The sampler with whatever was left open chosen for this model and shape of data."""
+    def complete(self, settings: "Settings") -> Self:
+        """The sampler with whatever was left open chosen for this fit."""
         return self
 
     def batch_size(self, rows: int, requested: int | None) -> int:
@@ -40,5 +67,89 @@ class Sampler(ABC):
         return rows
 
     @abstractmethod
-    def program(self, model: Any, batch_size: int) -> Program:
-        """Bind the sampler to the model that goes with its family of priors."""
+    def program(self, density: Any, batch_size: int) -> Program:
+        """Bind the sampler to its model's `density`."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A fit's options, with every default filled in."""
+
+    rows: int
+    inputs: int
+    network: Any  # A Network, a CustomNetwork, or None if the prior makes its own.
+    prior: Any  # A Prior of the model, and
+    sampler: Any  # one of its Samplers.
+    likelihood: Likelihood
+    noise: float | None
+    standardize: bool
+    chains: int
+    draws: int
+    warmup: int
+    batch_size: int
+
+    @property
+    def learns_noise(self) -> bool:
+        return self.noise is None and self.likelihood.is_additive
+
+    def describe(self) -> dict[str, Any]:
+        """As plain JSON values. The keys are part of every stored format."""
+        return {
+            "rows": self.rows,
+            "inputs": self.inputs,
+            "network": self.network and describe_network(self.network),
+            "prior": self.prior.describe(),
+            "sampler": self.sampler.describe(),
+            "likelihood": self.likelihood.describe(),
+            "noise": self.noise,
+            "standardize": self.standardize,
+            "chains": self.chains,
+            "draws": self.draws,
+            "warmup": self.warmup,
+            "batch_size": self.batch_size,
+        }
+
+
+def identity(described: dict[str, Any]) -> dict[str, Any]:
+    """Settings as checkpoints and sweep cells know them: no likelihood means the normal one."""
+    return {key: own for key, own in described.items() if own != {"name": "normal"}}
+
+
+class Memory(NamedTuple):
+    """In bytes. All but the draw grow with the rows."""
+
+    draw: float
+    table: float
+    waiting_chain: float
+    running_chain: float
+    rounds: int = 1  # Of `draws` draws, that a run may make.
+
+
+class Model(ABC):
+    """All that other packages know of a model. `jaxbnn.models` lists them."""
+
+    priors: ClassVar[tuple[type[Prior], ...]]
+    samplers: ClassVar[tuple[type[Sampler], ...]]  # "auto" is the first that suits the prior.
+    draws: ClassVar[type[Draws]]
+
+    @abstractmethod
+    def density(self, settings: Settings) -> Any:
+        """The posterior in the form that the model's samplers take."""
+
+    @abstractmethod
+    def memory(self, settings: Settings) -> Memory: ...
+
+    @abstractmethod
+    def collect(self, settings: Settings, parameters: Any) -> Draws:
+        """Turn the program's recorded parameters, stacked to (chains, draws), into networks."""
+
+    def program(self, settings: Settings) -> Program:
+        return settings.sampler.program(self.density(settings), settings.batch_size)
+
+    def momenta(self, settings: Settings) -> int:
+        """About how many the statistic `temperature` is averaged over, if there is one."""
+        return 0
+
+    def diagnose(self, statistics: dict[str, NDArray]) -> tuple[dict[str, float], list[str]]:
+        """Further figures and warnings, from the program's (chains, draws) statistics."""
+        return {}, []

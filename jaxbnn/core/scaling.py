@@ -18,6 +18,11 @@ class Scaling:
     y_centre: NDArray
     y_scale: NDArray
 
+    stored_as = "x_centre", "x_factor", "y_centre", "y_scale"
+
+    def arrays(self) -> dict[str, NDArray]:
+        return dict(zip(self.stored_as, vars(self).values(), strict=True))
+
     @classmethod
     def identity(cls, inputs: int) -> Self:
         return cls(np.zeros(inputs), np.ones(inputs), np.zeros(()), np.ones(()))

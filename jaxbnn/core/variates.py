@@ -9,12 +9,15 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float, UInt32
+
+from jaxbnn.core.arrays import Key
 
 LATTICE_POINTS = 32
 GAMMA_TRIES = 8  # Each succeeds 95% of the time or more.
 
 
-def random_words(rng_key: Array, *shapes: tuple[int, ...]) -> list[Array]:
+def random_words(rng_key: Key, *shapes: tuple[int, ...]) -> list[UInt32[Array, "..."]]:
     """Arrays of uint32, from one call."""
     sizes = [math.prod(shape) for shape in shapes]
     parts = jax.lax.split(jax.random.bits(rng_key, (sum(sizes),), jnp.uint32), sizes)
@@ -35,8 +38,8 @@ def log_uniform(share: Array, low: Array | float, high: Array | float) -> Array:
     return low * jax.lax.exp(share * jnp.log(high / low))
 
 
-def gamma(uniforms: Array, shapes: Array) -> Array:
-    """Marsaglia and Tsang's method, for shapes from 1. `uniforms` is (3, GAMMA_TRIES, all)."""
+def gamma(uniforms: Float[Array, "3 tries n"], shapes: Float[Array, " n"]) -> Float[Array, " n"]:
+    """Marsaglia and Tsang's method, for shapes from 1."""
     normals, centre = normal(uniforms[0], uniforms[1]), shapes - 1 / 3
     cubes = (1 + normals / jnp.sqrt(9 * centre)) ** 3
     is_accepted = jnp.log(uniforms[2]) < 0.5 * normals**2 + centre * (1 - cubes + jnp.log(cubes))
@@ -50,17 +53,27 @@ def choose(weights: Array, share: Array) -> Array:
     return jnp.sum(running[..., :-1] <= share[..., None] * running[..., -1:], axis=-1)
 
 
+def choose_by_log(log_weights: Array, share: Array) -> Array:
+    return choose(jnp.exp(log_weights - log_weights.max(axis=-1, keepdims=True)), share)
+
+
+def lattice(points: int, uniform: Float[Array, "..."]) -> Float[Array, "... points"]:
+    """A run of whole numbers, with 0 at a uniform place in it. They are listed from 0."""
+    below = jnp.floor(points * uniform)[..., None]
+    return (jnp.arange(points) + below) % points - below
+
+
 def along_lattice(
-    uniforms: Array, values: Array, log_density: Callable[[Array], Array], spacings: Array
-) -> Array:
+    uniforms: Float[Array, "2 ..."],
+    values: Float[Array, "..."],
+    log_density: Callable[[Array], Array],
+    spacings: Array | float,
+) -> Float[Array, "..."]:
     """Redraw independent values, each among evenly spaced points that include it.
 
     The value's place among its points is uniform, so any of them would have given the same
-    points with the same probability. `uniforms` is (2, values), and `log_density` maps
-    (values, points) to the same shape.
+    points with the same probability. `log_density` maps (..., points) to the same shape.
     """
-    steps = jnp.arange(LATTICE_POINTS) - jnp.floor(LATTICE_POINTS * uniforms[0])[:, None]
-    points = values[:, None] + spacings[:, None] * steps
-    logits = log_density(points)
-    chosen = choose(jnp.exp(logits - logits.max(axis=1, keepdims=True)), uniforms[1])
-    return jnp.take_along_axis(points, chosen[:, None], axis=1)[:, 0]
+    steps = jnp.asarray(spacings)[..., None] * lattice(LATTICE_POINTS, uniforms[0])
+    chosen = choose_by_log(log_density(values[..., None] + steps), uniforms[1])
+    return values + jnp.take_along_axis(steps, chosen[..., None], axis=-1)[..., 0]

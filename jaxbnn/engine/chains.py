@@ -7,7 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbnn.core.program import Program, Record
+from jaxbnn.core.data import Data
+from jaxbnn.core.program import Program, Record, Stage
 from jaxbnn.engine import processes
 from jaxbnn.engine.compiled import (
     LONGEST_CHUNK,
@@ -15,9 +16,9 @@ from jaxbnn.engine.compiled import (
     compile_chunk,
     compile_start,
     compile_together,
+    phases,
 )
 from jaxbnn.engine.layout import ByChains, ByRows, Layout, fetch, plain
-from jaxbnn.models.weights.state import Data
 
 CHUNK_SECONDS = 1.0  # Keeps progress, checkpoints and signals responsive.
 
@@ -43,14 +44,15 @@ class Chains:
         self._states = self._layout.placed_shapes(shapes)
         self._chunk_lengths: dict[Callable, int] = {}
 
-    def forms(self, kept_step: Callable) -> tuple[Any, Record, Record]:
+    def forms(self, kept: Stage) -> tuple[Any, Record, Record]:
         """The structure and dtypes of the states, the start's record and a step's records."""
-        chunk, *arguments = self._call(kept_step)
+        chunk, *arguments = self._call(kept)
         return plain((self._states, self._start_shapes, chunk.eval_shape(*arguments)[1]))
 
-    def begin(self, steps: Iterable[Callable]) -> Record:
-        """Start the chains, compiling the `steps` that they will take at the same time."""
-        compile_together([self._start, *map(self._call, steps)])
+    def begin(self, stages: Iterable[Stage]) -> Record:
+        """Start the chains, compiling the steps that they will take at the same time."""
+        distinct = {stage.step: stage for stage in stages}.values()
+        compile_together([self._start, *map(self._call, distinct)])
         self._states, record = self._start[0](*self._start[1:])
         return self._fetch(record)
 
@@ -60,13 +62,13 @@ class Chains:
     def states(self) -> Any:
         return self._fetch(self._states)
 
-    def advance(self, step: Callable, first: int, most: int, keep: bool) -> tuple[int, Any]:
-        """Take up to `most` steps from iteration `first`. Return how many, and any records."""
-        program, lengths = self.program, self._chunk_lengths
+    def advance(self, stage: Stage, first: int, most: int) -> tuple[int, Any]:
+        """Take up to `most` steps after the `first`. Return how many, and any records."""
+        program, step, lengths = self.program, stage.step, self._chunk_lengths
         while True:
             count, began = min(lengths.get(step, 1), most), time.perf_counter()
             before = self.states() if program.can_grow else None
-            chunk, *arguments = self._call(step, first, count)
+            chunk, *arguments = self._call(stage, first, count)
             self._states, records = jax.block_until_ready(chunk(*arguments))
             if not (program.can_grow and program.is_outgrown(self.states())):
                 break
@@ -76,13 +78,13 @@ class Chains:
         affordable = CHUNK_SECONDS * count / (time.perf_counter() - began)
         longest = min(2 * lengths.get(step, 1), LONGEST_CHUNK)  # Early steps may be cheap.
         lengths[step] = min(processes.gather(int(np.clip(affordable, 1, longest))))
-        if not keep:
+        if not stage.keep:
             return count, None
         return count, jax.tree.map(lambda leaf: leaf[:, :count].copy(), self._fetch(records))
 
-    def _call(self, step: Callable, first: int = 1, count: int = 0) -> tuple[Any, ...]:
-        chunk = compile_chunk(self.program, step, self._layout)
-        return chunk, self._keys, self._states, self._data, first, count
+    def _call(self, stage: Stage, first: int = 0, count: int = 0) -> tuple[Any, ...]:
+        chunk = compile_chunk(self.program, stage.step, self._layout)
+        return chunk, self._keys, self._states, self._data, first + 1, count, *phases(stage, first)
 
     def _fetch(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: leaf[: self.count], fetch(tree))

@@ -16,7 +16,7 @@ from jaxbnn.engine import processes, run_record, snapshots
 from jaxbnn.engine.environment import describe_environment
 from jaxbnn.engine.run_record import RunRecord
 from jaxbnn.engine.snapshots import Snapshots
-from jaxbnn.engine.trail import Trail
+from jaxbnn.engine.trace import Trace
 from jaxbnn.support import storage
 from jaxbnn.support.stopping import HeldSignals, Stopped
 
@@ -108,25 +108,25 @@ class Checkpoint:
         self._record.launches.append(launch)
         return self._record.identity
 
-    def load(self, part: str, forms: tuple) -> tuple[Any, Trail] | None:
+    def load(self, part: str, forms: tuple) -> tuple[Any, Trace] | None:
         self._snapshots = Snapshots(self._place, part, self._record.digest)
         with processes.failing_together():
             saved = self._snapshots.load(forms)
-        self._saved_steps = self._snapshots.steps
+        self._has_moved = False
         processes.check_same(
-            (self._record.digest, self._saved_steps),
+            (self._record.digest, self._snapshots.steps),
             f"The processes see different files in {self.folder}. Use a folder that all share.",
         )
         return saved
 
-    def visit(self, states: Callable[[], Any], trail: Trail) -> None:
+    def visit(self, states: Callable[[], Any], trace: Trace) -> None:
         """Between chunks: save if it is time to, and stop if asked to."""
         assert self._signals
-        now = time.monotonic()
+        now, self._has_moved = time.monotonic(), True
         asked = self._signals.pending, now >= self._deadline, now >= self._due
         signal, is_late, is_due = processes.largest(*asked)
         if signal or is_late or is_due:
-            self._save(states, trail)
+            self._save(states, trace)
         if signal:
             self._signals.pass_on(signal)
             if jax.process_count() > 1:  # Another's handler may not have returned.
@@ -134,9 +134,9 @@ class Checkpoint:
         if is_late:
             raise Stopped
 
-    def finish(self, states: Callable[[], Any], trail: Trail) -> None:
-        if trail.steps > self._saved_steps and not self._is_temporary:
-            self._save(states, trail)
+    def finish(self, states: Callable[[], Any], trace: Trace) -> None:
+        if self._has_moved and not self._is_temporary:
+            self._save(states, trace)
 
     def settle(self) -> None:
         """Put an ended fit in the place of the one it replaces. Hold the lock for this.
@@ -162,21 +162,21 @@ class Checkpoint:
         (self.folder / LOCK_NAME).unlink(missing_ok=True)
         _remove(self.folder)
 
-    def _save(self, states: Callable[[], Any], trail: Trail) -> None:
+    def _save(self, states: Callable[[], Any], trace: Trace) -> None:
         began, fetched = time.monotonic(), states()
         with processes.failing_together():
             try:
                 if processes.is_lead():
                     if not self._is_recorded:
                         self._record.write(self._place)
-                    self._snapshots.save(fetched, trail)
+                    self._snapshots.save(fetched, trace)
             except OSError as error:
                 reason = f"{error.strerror}. The last checkpoint is kept, and a rerun resumes it"
                 raise OSError(error.errno, reason, str(self.folder)) from None
         now = time.monotonic()
         interval = max(RUNNING_OVER_SAVING * (now - began), SHARE_AT_RISK * (now - self._opened))
         self._due = now + float(np.clip(interval, SHORTEST_INTERVAL, LONGEST_INTERVAL))
-        self._saved_steps, self._is_recorded = trail.steps, True
+        self._has_moved, self._is_recorded = False, True
 
 
 def _clear(folder: Path) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding
 
-from jaxbnn.core.program import Program
+from jaxbnn.core.data import Data
+from jaxbnn.core.program import Program, Stage
 from jaxbnn.engine.layout import Layout
-from jaxbnn.models.weights.state import Data
 
 LONGEST_CHUNK = 32  # Steps between visits to the host.
 
@@ -29,6 +29,11 @@ def _keys(seed: Array, chains: Array, sharding: NamedSharding) -> Array:
     root = jax.random.key(seed, impl="threefry2x32")
     keys = jax.vmap(jax.random.fold_in, (None, 0))(root, chains)
     return jax.lax.with_sharding_constraint(keys, sharding)
+
+
+def phases(stage: Stage, first: int = 0) -> tuple:
+    """A chunk's last arguments, after the `first` steps."""
+    return (stage.schedule(first + np.arange(LONGEST_CHUNK)),) if stage.schedule else ()
 
 
 def compile_together(calls: Iterable[tuple[Any, ...]]) -> None:
@@ -57,7 +62,7 @@ def compile_start(program: Program, layout: Layout) -> Any:
 
 @lru_cache(maxsize=96)
 def compile_chunk(program: Program, step: Callable, layout: Layout) -> Any:
-    """(chain keys, states, data, first iteration, count) -> (states, records).
+    """(chain keys, states, data, first iteration, count, any phases) -> (states, records).
 
     The states are donated, and cannot be used again.
     Records fill the first `count` of LONGEST_CHUNK slots. The count is traced and keys depend
@@ -65,15 +70,19 @@ def compile_chunk(program: Program, step: Callable, layout: Layout) -> Any:
     """
     traced_step = jax.jit(partial(step, program))  # `eval_shape` and the loop share one trace.
 
-    def chunk(key: Array, state: Any, data: Data, first: Array, count: Array) -> Any:
+    def chunk(key: Array, state: Any, data: Data, first: Array, count: Array, *phases: Any) -> Any:
+        def step_at(index: Any, state: Any) -> Any:
+            phase = jax.tree.map(lambda leaf: leaf[index], phases)
+            return traced_step(jax.random.fold_in(key, first + index), state, data, *phase)
+
         def advance(index: Array, carry: tuple[Any, Any]) -> tuple[Any, Any]:
             state, slots = carry
-            state, record = traced_step(jax.random.fold_in(key, first + index), state, data)
+            state, record = step_at(index, state)
             return state, jax.tree.map(lambda slot, new: slot.at[index].set(new), slots, record)
 
         slots = jax.tree.map(
             lambda leaf: jnp.zeros((LONGEST_CHUNK, *leaf.shape), leaf.dtype),
-            jax.eval_shape(traced_step, key, state, data)[1],
+            jax.eval_shape(step_at, count, state)[1],
         )
         return jax.lax.fori_loop(0, count, advance, (state, slots))
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import jax
 from threadpoolctl import threadpool_limits
 
-from jaxbnn.core.program import Program, Record
+from jaxbnn.core.data import Data
+from jaxbnn.core.program import Pilot, Program, Record
 from jaxbnn.engine.chains import Chains
 from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.progress import progress_bar
-from jaxbnn.engine.trail import Trail
-from jaxbnn.models.weights.state import Data
+from jaxbnn.engine.trace import Trace
+from jaxbnn.mcmc.mixing import has_mixed
 
 
 class Run(NamedTuple):
@@ -27,27 +28,17 @@ class Engine(NamedTuple):
     splits_rows: bool = False
     checkpoint: Checkpoint | None = None
 
-    def search(self, program: Program, data: Data, chains: int, steps: int, seed: int) -> Record:
-        """The last record of a run that looks for another's starting points."""
-        other_seed = seed ^ 2**31
-        return self._run("start", program, data, chains, steps, 1, other_seed, None).draws
-
     def run(
-        self,
-        program: Program,
-        data: Data,
-        *,
-        chains: int,
-        warmup: int,
-        draws: int,
-        seed: int,
-        origins: Any = None,
+        self, program: Program, data: Data, *, chains: int, warmup: int, draws: int, seed: int
     ) -> Run:
-        """`origins` are the chains' starting points, unless the program looks for its own."""
-        if program.search is not None:
-            found = self.search(program.search, data, chains, 0, seed).parameters
-            origins = jax.tree.map(lambda leaf: leaf[:, 0], found)
+        origins = program.pilot and self.origins(program.pilot, data, chains, seed)
         return self._run("chains", program, data, chains, warmup, draws, seed, origins)
+
+    def origins(self, pilot: Pilot, data: Data, chains: int, seed: int) -> Any:
+        found = self._run("start", pilot.program, data, chains, pilot.warmup, 1, seed ^ 2**31).draws
+        if pilot.hand_over:
+            return pilot.hand_over(found, data)
+        return jax.tree.map(lambda leaf: leaf[:, 0], found.parameters)
 
     def _run(
         self,
@@ -58,7 +49,7 @@ class Engine(NamedTuple):
         warmup: int,
         draws: int,
         seed: int,
-        origins: Any,
+        origins: Any = None,
     ) -> Run:
         stages, checkpoint = program.stages(warmup, draws), self.checkpoint
         total = sum(stage.repeats for stage in stages)
@@ -69,26 +60,25 @@ class Engine(NamedTuple):
             progress_bar(total, stages[-1].is_optional, self.progress) as show,
         ):
             chains = Chains(program, data, origins, count, seed, self.splits_rows)
-            if checkpoint and (saved := checkpoint.load(part, chains.forms(stages[-1].step))):
-                states, trail = saved
+            if checkpoint and (saved := checkpoint.load(part, chains.forms(stages[-1]))):
+                states, trace = saved
+                trace.align(sum(stage.repeats for stage in stages if not stage.keep))
                 chains.resume(states)
-                show(f"resuming the {part}", min(trail.steps, total))
+                show(f"resuming the {part}", min(trace.steps, total))
             else:
-                trail = Trail(chains.begin(dict.fromkeys(stage.step for stage in stages)))
+                trace = Trace(chains.begin(stages))
             end = made = 0
             for stage in stages:
-                if stage.is_optional and program.has_mixed(trail.thinned(made, draws)):
+                if stage.is_optional and has_mixed(trace.thinned(made, draws).diagnosed):
                     break
                 end, made = end + stage.repeats, made + stage.repeats * stage.keep
-                while trail.steps < end:
-                    taken, records = chains.advance(
-                        stage.step, trail.steps + 1, end - trail.steps, stage.keep
-                    )
-                    trail.steps += taken
-                    trail.kept += [records] * stage.keep
-                    show("start" if part == "start" else stage.label, trail.steps)
+                while trace.steps < end:
+                    taken, records = chains.advance(stage, trace.steps, end - trace.steps)
+                    trace.steps += taken
+                    trace.kept += [records] * stage.keep
+                    show("start" if part == "start" else stage.label, trace.steps)
                     if checkpoint:
-                        checkpoint.visit(chains.states, trail)
+                        checkpoint.visit(chains.states, trace)
             if checkpoint:
-                checkpoint.finish(chains.states, trail)
-        return Run(trail.start, trail.thinned(made, draws))
+                checkpoint.finish(chains.states, trace)
+        return Run(trace.start, trace.thinned(made, draws))

@@ -8,18 +8,18 @@ from typing import Any
 import jax
 from numpy.typing import NDArray
 
-from jaxbnn.engine.trail import Trail, joined
+from jaxbnn.engine.trace import Trace, joined
 from jaxbnn.support import storage
 from jaxbnn.support.storage import DamagedFileError
 
-FORMAT, FORMAT_VERSION = "jaxbnn checkpoint", 1
+FORMAT, FORMAT_VERSION = "jaxbnn checkpoint", 2
 NAMES = re.compile(r"(start|chains)-(state|draws)-([0-9]+)\.safetensors")
 
 
 class Snapshots:
     """State n comes after state n - 1, and counts the files of draws that belong to it.
 
-    Arrays are named by their paths in the program's trees, so those names are part of the format.
+    Version 1 has the same names, and some arrays more.
     """
 
     def __init__(self, folder: Path, part: str, run: str) -> None:
@@ -28,8 +28,8 @@ class Snapshots:
         self._is_tidy = False
         self.steps = 0  # In the newest sound state.
 
-    def load(self, forms: tuple) -> tuple[Any, Trail] | None:
-        """The newest sound states and their trail. `forms` are those of `Chains.forms`."""
+    def load(self, forms: tuple) -> tuple[Any, Trace] | None:
+        """The newest sound states and their trace. `forms` are those of `Chains.forms`."""
         numbers, damage = self._numbers("state"), []
         for number in reversed(numbers):
             try:
@@ -49,31 +49,31 @@ class Snapshots:
             warnings.warn(f"{damage[0]} Continuing from {where}.", RuntimeWarning, stacklevel=2)
         return saved
 
-    def save(self, states: Any, trail: Trail) -> None:
+    def save(self, states: Any, trace: Trace) -> None:
         if not self._is_tidy:
             self._tidy()
         draw_files = self._draw_files
-        if new := trail.kept[self._pieces :]:
+        if new := trace.kept[self._pieces :]:
             self._write("draws", draw_files := draw_files + 1, {"draws": joined(new)})
-        trees = {"state": states, "start": trail.start}
-        self._write("state", self._number + 1, trees, steps=trail.steps, draw_files=draw_files)
-        self._reached(self._number + 1, draw_files, trail)
+        trees = {"state": states, "start": trace.start}
+        self._write("state", self._number + 1, trees, steps=trace.steps, draw_files=draw_files)
+        self._reached(self._number + 1, draw_files, trace)
         self._path("state", self._number - 2).unlink(missing_ok=True)
 
-    def _load(self, number: int, forms: tuple) -> tuple[Any, Trail]:
+    def _load(self, number: int, forms: tuple) -> tuple[Any, Trace]:
         states, start, records = forms
         trees, details = self._read("state", number, {"state": states, "start": start})
         kept = [
             self._read("draws", own + 1, {"draws": records})[0]["draws"]
             for own in range(details["draw_files"])
         ]
-        trail = Trail(trees["start"], details["steps"], kept)
-        self._reached(number, len(kept), trail)
-        return trees["state"], trail
+        trace = Trace(trees["start"], details["steps"], kept)
+        self._reached(number, len(kept), trace)
+        return trees["state"], trace
 
-    def _reached(self, number: int, draw_files: int, trail: Trail) -> None:
+    def _reached(self, number: int, draw_files: int, trace: Trace) -> None:
         self._number, self._draw_files = number, draw_files
-        self._pieces, self.steps = len(trail.kept), trail.steps
+        self._pieces, self.steps = len(trace.kept), trace.steps
 
     def _tidy(self) -> None:
         """A newer state that was passed over must not come to count the draws written next."""
@@ -87,7 +87,7 @@ class Snapshots:
 
     def _write(self, kind: str, number: int, trees: dict[str, Any], **details: int) -> None:
         path = self._path(kind, number)
-        arrays = {_name(key): leaf for key, leaf in jax.tree.leaves_with_path(trees)}
+        arrays = dict(zip(_names(trees), jax.tree.leaves(trees), strict=True))
         owner = {"run": self._run, "name": path.name}
         storage.write(path, FORMAT, FORMAT_VERSION, arrays, owner | details)
 
@@ -99,16 +99,17 @@ class Snapshots:
         if (details.get("run"), details.get("name")) != (self._run, path.name):
             raise ValueError(f"{path} comes from another fit or place. Move it out of the folder.")
 
-        def stored(key: Any, form: Any) -> NDArray:
-            array = arrays.get(_name(key))
+        def stored(name: str, form: Any) -> NDArray:
+            array = arrays.get(name)
             if array is None or (array.dtype, array.ndim) != (form.dtype, form.ndim):
                 raise ValueError(
-                    f"{path} lacks this sampler's {_name(key)}. Resume with the versions that "
+                    f"{path} lacks this sampler's {name}. Resume with the versions that "
                     "run.json names."
                 )
             return array
 
-        return jax.tree.map_with_path(stored, forms), details
+        leaves, structure = jax.tree.flatten(forms)
+        return jax.tree.unflatten(structure, map(stored, _names(forms), leaves)), details
 
     def _numbers(self, kind: str) -> list[int]:
         found = (NAMES.fullmatch(path.name) for path in files(self._folder))
@@ -124,5 +125,11 @@ def files(folder: Path) -> list[Path]:
     return sorted(named, key=lambda path: "-draws-" in path.name)
 
 
-def _name(key: Any) -> str:
-    return jax.tree_util.keystr(key, simple=True, separator=".")
+def _names(tree: Any, *path: str) -> list[str]:
+    """Each leaf's. The trees of libraries, which have no `stored_as`, go by their own keys."""
+    children = jax.tree.leaves_with_path(tree, is_leaf=lambda node: node is not tree)
+    if children and not children[0][0]:
+        return [".".join(path)]
+    keys = [jax.tree_util.keystr(key, simple=True) for key, _ in children]
+    pairs = zip(getattr(tree, "stored_as", keys), children, strict=True)
+    return [name for key, (_, child) in pairs for name in _names(child, *path, key)]

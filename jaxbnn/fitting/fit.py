@@ -1,6 +1,6 @@
 """The front door: from arrays or a table to a posterior."""
 
-import math
+import inspect
 import os
 import sys
 import warnings
@@ -14,28 +14,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from jaxbnn.core.custom_network import AnyNetwork
-from jaxbnn.core.program import Record
+from jaxbnn.core.data import Data
+from jaxbnn.core.likelihood import Likelihood
+from jaxbnn.core.model import Settings
 from jaxbnn.core.scaling import Scaling, spread
 from jaxbnn.engine import processes
 from jaxbnn.engine.checkpoint import Checkpoint
-from jaxbnn.engine.environment import describe_environment
-from jaxbnn.engine.loop import Engine, Run
+from jaxbnn.engine.loop import Engine
 from jaxbnn.fitting import memory
+from jaxbnn.fitting.assembly import assemble
 from jaxbnn.fitting.identity import claim
-from jaxbnn.fitting.settings import DRAWS, Settings, resolve_settings
-from jaxbnn.mcmc import health
+from jaxbnn.fitting.settings import clipped_beyond, resolve_settings
 from jaxbnn.models import auto
-from jaxbnn.models.weights.state import Data
-from jaxbnn.models.weights.warmup.atoms import sparse_start
+from jaxbnn.models.registry import model_of
 from jaxbnn.posterior import diagnostics
 from jaxbnn.posterior.posterior import Posterior
+from jaxbnn.posterior.predictive import check_targets
 from jaxbnn.priors import Prior
 from jaxbnn.samplers import Sampler
 from jaxbnn.support import checks
 from jaxbnn.tables import messages
-from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.frames import Inputs
-from jaxbnn.tables.training import TrainingRows, read_training
+from jaxbnn.tables.training import read_training
 
 
 def fit(
@@ -44,12 +44,13 @@ def fit(
     *,
     prior: str | Prior = "auto",
     sampler: str | Sampler = "auto",
+    likelihood: str | Likelihood = "auto",
     network: AnyNetwork | None = None,
     paper_sizes: Sequence[float] | None = None,
     noise: float | None = None,
     standardize: bool = True,
     chains: int | None = None,
-    draws: int = DRAWS,
+    draws: int = 200,
     warmup: int | None = None,
     batch_size: int | None = None,
     seed: int = 0,
@@ -57,7 +58,7 @@ def fit(
     checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
     split: str = "auto",
 ) -> Posterior:
-    """Sample the posterior of a ReLU network f, where y = f(x) + Gaussian noise.
+    """Sample the posterior of a ReLU network f, where y = f(x) + noise.
 
     Parameters
     ----------
@@ -69,6 +70,8 @@ def fit(
         A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`. The prior "auto" is
         `Hybrid()`, or `Atoms()` for one input with an even noise. The samplers "least_squares"
         and "map" give a point estimate, and "svi" an approximation.
+    likelihood
+        A name, or an object from `jaxbnn.likelihoods`.
     network
         A `Network` or a `CustomNetwork`. By default it follows from the prior and the data.
     paper_sizes
@@ -112,6 +115,7 @@ def fit(
         *inputs.shape,
         prior=prior,
         sampler=sampler,
+        likelihood=likelihood,
         network=network,
         paper_sizes=paper_sizes,
         noise=noise,
@@ -132,32 +136,38 @@ def fit(
         if standardize
         else Scaling.identity(inputs.shape[1])
     )
+    if not settings.likelihood.is_additive:
+        check_targets(settings.likelihood, targets)
+        scaling = replace(scaling, y_centre=np.zeros(()), y_scale=np.ones(()))
     data = _training_data(scaling.inputs(inputs), scaling.targets(targets), scaling, settings)
     if settings.sampler.clips and network is None:
-        settings = settings.clipped_beyond(float(np.abs(data.y).max()))
+        settings = clipped_beyond(settings, float(np.abs(data.y).max()))
     with checkpoint.opened() if checkpoint else nullcontext():
         if checkpoint or jax.process_count() > 1:
             settings = claim(checkpoint, settings, training, seed, chains_are_given=bool(chains))
         engine = Engine(progress, _splits_rows(settings, asked), checkpoint)
-        starter = replace(settings, sampler=settings.sampler.starts_as)
-        run = engine.run(
-            settings.program(),
-            data,
-            chains=settings.chains,
-            warmup=settings.warmup,
-            draws=settings.draws,
-            seed=seed,
-            origins=sparse_start(starter, data, seed, engine),
+        program, lengths = (
+            model_of(settings).program(settings),
+            {"warmup": settings.warmup, "draws": settings.draws},
         )
-    posterior = _posterior(run, data, scaling, settings, seed, encoding, training)
+        run = engine.run(program, data, chains=settings.chains, seed=seed, **lengths)
+    posterior = assemble(run, data, scaling, settings, seed, encoding, training)
     for text in posterior.summary().warnings:
         warnings.warn(text, diagnostics.SamplingWarning, stacklevel=2)
     return posterior
 
 
+def default_settings(rows: int, inputs: int, **options: Any) -> Settings:
+    """Those that `fit` would use for data of this shape."""
+    defaults = {name: own for name, own in DEFAULTS.items() if name in SETTINGS}
+    return resolve_settings(rows, inputs, **defaults | options)
+
+
 def describe_fit(rows: int, inputs: int, **options: Any) -> dict[str, Any]:
-    """The settings that `fit` would use for data of this shape, as plain JSON values."""
-    return resolve_settings(rows, inputs, **options).describe()
+    return default_settings(rows, inputs, **options).describe()
+
+
+DEFAULTS, SETTINGS = fit.__kwdefaults__ or {}, inspect.signature(resolve_settings).parameters
 
 
 def _splits_rows(settings: Settings, asked: bool | None) -> bool:
@@ -169,86 +179,7 @@ def _splits_rows(settings: Settings, asked: bool | None) -> bool:
 def _training_data(x: NDArray, y: NDArray, scaling: Scaling, settings: Settings) -> Data:
     # Minibatches are stratified over this order, which also makes the given order irrelevant.
     order = np.lexsort((y, *x.T[::-1]))
-    known = settings.noise
+    known = settings.noise if settings.likelihood.is_additive else 1.0
     noise_scale = (float(spread(y)) or 1.0) if known is None else known / scaling.y_scale
     dtype = jax.dtypes.canonicalize_dtype(float)
     return Data(*(np.asarray(part, dtype) for part in (x[order], y[order], noise_scale)))  # type: ignore[arg-type]
-
-
-def _best_restart(
-    records: Record, data: Data, scaling: Scaling, settings: Settings
-) -> tuple[int, dict[str, Any]]:
-    """The restart with the least objective, and its figures. All are judged at one noise."""
-    errors, noises, penalties = (
-        np.asarray(part[:, 0], float)
-        for part in (records.squared_error, records.noise, records.statistics["penalty"])
-    )
-    best = int(np.argmin(settings.rows * errors / (2 * np.median(noises) ** 2) + penalties))
-    x = np.asarray(data.x)[diagnostics.diagnosed_rows(settings.rows)]
-    values = settings.collect(records.parameters).evaluate(x).astype(float)
-    statistics = {
-        "restarts": len(errors),
-        "restart_spread": scaling.y_scale * np.sqrt(values.var(axis=0).mean()),
-        "training_error": scaling.y_scale * np.sqrt(errors[best]),
-    }
-    if settings.moving_weights < settings.network.size:
-        statistics["nonzeros"] = np.count_nonzero(records.parameters[best])
-    if clip := getattr(settings.network, "clip", None):
-        statistics["clipped_below"], statistics["clipped_above"] = scaling.restore(
-            np.array([-clip, clip])
-        )
-    return best, statistics
-
-
-def _posterior(
-    run: Run,
-    data: Data,
-    scaling: Scaling,
-    settings: Settings,
-    seed: int,
-    encoding: Encoding,
-    training: TrainingRows,
-) -> Posterior:
-    kind, temperature = settings.sampler.kind, run.draws.statistics.get("temperature")
-    faults = [
-        health.chain_fault(
-            np.asarray(run.draws.squared_error[chain]),
-            None if temperature is None else np.asarray(temperature[chain]),
-            # A restart never ends worse than it began, by its own objective.
-            math.inf if kind == "point" else float(run.start.squared_error[chain]),
-            settings.rows,
-            settings.moving_weights,
-        )
-        for chain in range(settings.chains)
-    ]
-    kept, notes = diagnostics.triage(faults, kind)
-    start, records = jax.tree.map(lambda leaf: leaf[kept], run)
-    if kind == "point":
-        best, statistics = _best_restart(records, data, scaling, settings)
-        start, records = jax.tree.map(lambda leaf: leaf[[best]], (start, records))
-        records = records._replace(statistics=statistics)
-    draws = settings.collect(records.parameters)
-    noise = scaling.y_scale * records.noise.astype(np.float64)
-    if settings.noise is not None:
-        noise = np.full_like(noise, settings.noise)
-    values = records.diagnosed
-    if values is None:
-        values = draws.evaluate(np.asarray(data.x)[diagnostics.diagnosed_rows(settings.rows)])
-    summary = diagnostics.summarise(
-        values,
-        noise,
-        records.statistics,
-        [chain for chain in range(settings.chains) if chain not in kept],
-        notes,
-        kind,
-    )
-    return Posterior(
-        draws,
-        settings.collect(jax.tree.map(lambda leaf: leaf[:, None], start.parameters)),
-        noise,
-        scaling,
-        summary,
-        {**settings.describe(), "seed": seed, "environment": describe_environment()},
-        encoding,
-        training,
-    )

@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxbnn.core import model
 from jaxbnn.core.custom_network import CustomNetwork, record_network
+from jaxbnn.core.model import Settings
 from jaxbnn.engine import processes
 from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.run_record import RunRecord
-from jaxbnn.fitting.settings import Settings
 from jaxbnn.tables.training import TrainingRows
 
 
@@ -39,7 +40,7 @@ def _identity(settings: Settings, training: TrainingRows, seed: int) -> dict[str
     table = np.column_stack(training).astype("<f8")
     digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())  # The rows' order is irrelevant.
     identity = {"data": digest.hexdigest(), "seed": seed, "float64": jax.enable_x64.value}
-    identity |= settings.describe()
+    identity |= model.identity(settings.describe())
     del identity["draws"]
     if isinstance(network := settings.network, CustomNetwork):
         # Code cannot be stored, so it is known by its values, to the digits that devices agree on.

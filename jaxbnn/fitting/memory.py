@@ -5,29 +5,16 @@ from typing import NamedTuple
 
 import jax
 
-from jaxbnn import priors
 from jaxbnn.core import devices
-from jaxbnn.core.network import Network
+from jaxbnn.core.model import Settings
 from jaxbnn.engine.compiled import LONGEST_CHUNK
-from jaxbnn.fitting.settings import Settings
-from jaxbnn.models.weights.sampler import StochasticGradient
-from jaxbnn.posterior.diagnostics import DIAGNOSED_ROWS
-from jaxbnn.samplers import ReversibleJump
+from jaxbnn.models.registry import model_of
 from jaxbnn.support.checks import host_bytes
 
 LIBRARIES = 7e8  # Bytes of Python, JAX and the compiler.
 TABLE_COPIES, DRAW_COPIES = 5, 3  # On the host: as given, encoded, scaled, sorted; joined, kept.
 STATE_OVER_DRAW = 24  # Momenta, tuning, gradients and the like.
 COMFORTABLE = 0.7  # Of a device's memory. Above it rows are split, as an estimate may be low.
-
-
-class Sizes(NamedTuple):
-    """In bytes. All but the draw grow with the rows."""
-
-    draw: float
-    table: float
-    waiting_chain: float
-    running_chain: float
 
 
 class Estimate(NamedTuple):
@@ -52,11 +39,11 @@ def should_split_rows(settings: Settings, asked: bool | None) -> bool:
 
 
 def estimate(settings: Settings, splits_rows: bool) -> Estimate:
-    sizes, chains = _sizes(settings), settings.chains
+    sizes, chains = model_of(settings).memory(settings), settings.chains
     used = devices.available_devices() if splits_rows else devices.for_chains(chains)
     held, shares = (chains, len(used)) if splits_rows else (math.ceil(chains / len(used)), 1)
     running = held if devices.should_vectorise() else 1
-    made = settings.draws * (getattr(settings.sampler, "most_rounds", None) or 1)
+    made = settings.draws * sizes.rounds
     host = {
         "libraries": LIBRARIES,
         "rows": TABLE_COPIES * 8.0 * settings.rows * (settings.inputs + 1),
@@ -72,30 +59,6 @@ def estimate(settings: Settings, splits_rows: bool) -> Estimate:
 def device_bytes() -> float | None:
     """None for CPU devices, which share the host's memory."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-
-
-def _sizes(settings: Settings) -> Sizes:
-    rows, inputs, prior, sampler = settings.rows, settings.inputs, settings.prior, settings.sampler
-    watched = 8.0 * DIAGNOSED_ROWS
-    if isinstance(prior, priors.Hybrid):
-        model = prior.model(learns_noise=True)
-        draw = 4.0 * model.dense.size + 80 * model.slots + watched
-        return Sizes(
-            draw, rows * (8.0 * max(inputs, model.dense.ports) + 16), 24.0 * rows, 96.0 * rows
-        )
-    if isinstance(sampler, ReversibleJump):
-        draw = 80.0 * sampler.capacity + watched
-        if inputs == 1:
-            return Sizes(draw, 160.0 * rows, 0, 0)
-        footprints = 2 * (sampler.capacity + (sampler.candidates or 0))
-        return Sizes(draw, 16.0 * rows * (inputs + 1), 0, 8.0 * rows * footprints)
-    network = settings.network
-    word = 8.0 if settings.program().needs_float64 or jax.enable_x64.value else 4.0
-    # A gradient keeps every layer's activations, and a forward pass those of two.
-    width, depth = (network.width, network.depth) if isinstance(network, Network) else (32, 2)
-    activations = 2.0 * width * max(depth * settings.batch_size, min(depth, 1) * rows)
-    table = word * rows * (inputs + 1) * (1 + isinstance(sampler, StochasticGradient))
-    return Sizes(word * network.size, table, 0, word * activations)
 
 
 def _demands(needs: Estimate) -> list[tuple[str, dict[str, float], float]]:

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import stats
 
 from jaxbnn import __version__
 from jaxbnn.support import checks
@@ -23,7 +22,7 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
     count = min(checks.whole_number("rows", rows, 1), len(y))
     # From low targets to high ones, so that the rows differ.
     shown = np.sort(np.argsort(y)[((np.arange(count) + 0.5) * len(y) / count).astype(int)])
-    f, noise = posterior.at_codes(codes)
+    _, f, noise, _ = predictive = posterior.at_codes(codes)
     variables, dims = {"f": f[..., shown]}, {"f": ["row"], "y": ["observation"]}
     if np.ptp(noise, axis=-1).any():
         variables["noise"], dims["noise"] = noise[..., shown], ["row"]
@@ -32,8 +31,8 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
     rng = np.random.default_rng(posterior.settings["seed"])
     groups = {
         "posterior": variables,
-        "log_likelihood": {"y": stats.norm.logpdf(y, f, noise)},
-        "posterior_predictive": {"y": rng.normal(f, noise)},
+        "log_likelihood": {"y": predictive.log_densities(y)},
+        "posterior_predictive": {"y": predictive.each.sample(rng=rng)},
         "observed_data": {"y": y.copy()},
     }
     labels = {"coords": {"row": shown, "observation": np.arange(len(y))}, "dims": dims}

@@ -22,7 +22,7 @@ from numpyro.distributions.util import promote_shapes, validate_sample
 from jaxbnn import priors
 from jaxbnn.core.custom_network import AnyNetwork, check_is_network
 from jaxbnn.models.weights.prior.horseshoe_density import local_scale
-from jaxbnn.models.weights.prior.shrinkage import FARTHEST, Shrinkage
+from jaxbnn.models.weights.prior.shrinkage import FARTHEST, SPIKE_SCALE
 from jaxbnn.support import checks
 
 __all__ = ["Gaussian", "Mixture", "Relaxed", "distribution", "sample_network"]
@@ -229,7 +229,7 @@ def _log_spike_scale(scale: ArrayLike | None, log_scale: ArrayLike | None) -> Ar
     if isinstance(scale, Array):
         return jnp.log(scale)
     # NumPy's logarithm is taken before float32 can round a narrow spike to zero.
-    scale = Shrinkage.default_spike_scale if scale is None else scale
+    scale = SPIKE_SCALE if scale is None else scale
     if not np.all(np.greater(scale, 0)):
         raise ValueError(f"spike_scale must be above 0, got {scale!r}.")
     return np.log(scale)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import matmul
 from jaxbnn.mcmc import lazy, sghmc
 from jaxbnn.mcmc.langevin import Parameters, State, Target, reflect
@@ -22,13 +23,11 @@ COINS_A_WORD = 32
 largest_step_size = sghmc.largest_step_size
 
 
-def init(position: Array, rng_key: Array) -> State:
+def init(position: Array, rng_key: Key) -> State:
     return State(position, jax.random.normal(rng_key, position.shape, position.dtype))
 
 
-def step(
-    rng_key: Array, state: State, minibatches: Any, target: Target, tuned: Parameters
-) -> State:
+def step(rng_key: Key, state: State, minibatches: Any, target: Target, tuned: Parameters) -> State:
     """Take GRADIENTS_A_STEP steps: one for each stacked minibatch, unless they are None."""
     shape = state.position.shape
     if target.needs_normal_noise:

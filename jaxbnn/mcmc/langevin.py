@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import stored_as
+
 
 class Target(NamedTuple):
     """A log density, by its gradients, on the box [-bound, bound]."""
@@ -27,6 +29,7 @@ class Parameters(NamedTuple):
     gradient_noise: Array  # Covariance of the gradient estimate, over the likelihood's curvature.
 
 
+@stored_as("position momentum")
 class State(NamedTuple):
     position: Any
     momentum: Any

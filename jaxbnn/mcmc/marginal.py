@@ -13,9 +13,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
+
+from jaxbnn.core.arrays import Scalar
+
+Gram = Float[Array, "bordered bordered"]
 
 
-class Normal(NamedTuple):
+class CorrelatedNormal(NamedTuple):
     """A prior on weights with mean 0, in which every marked pair has the same correlation.
 
     Its precision is diag(ridge) - outer(pull, pull) / spread. The second term is what remains of
@@ -43,7 +48,7 @@ class Normal(NamedTuple):
         return 1 + self.odds * self.is_correlated.sum()
 
 
-def log_marginal(gram: Array, prior: Normal, noise: Array, rows: ArrayLike) -> Array:
+def log_marginal(gram: Gram, prior: CorrelatedNormal, noise: Scalar, rows: ArrayLike) -> Array:
     """Log density of y when the weights follow `prior`; -inf if singular.
 
     A feature that is zero in every row has no effect, so empty slots need no care.
@@ -55,7 +60,7 @@ def log_marginal(gram: Array, prior: Normal, noise: Array, rows: ArrayLike) -> A
     return jnp.where(jnp.isnan(value), -jnp.inf, value - 0.5 * rows * math.log(math.tau))
 
 
-def covariance_root(gram: Array, prior: Normal, noise: Array) -> Array:
+def covariance_root(gram: Gram, prior: CorrelatedNormal, noise: Scalar) -> Array:
     """R such that RᵀR is the weights' posterior covariance, given the common pull.
 
     Replacing one feature changes R by a matrix of rank one, which spares a step its factorisation.
@@ -64,7 +69,7 @@ def covariance_root(gram: Array, prior: Normal, noise: Array) -> Array:
     return whiten_afresh(gram, prior, noise, jnp.eye(len(gram) - 1)).T
 
 
-def whiten_afresh(gram: Array, prior: Normal, noise: Array, sides: Array) -> Array:
+def whiten_afresh(gram: Gram, prior: CorrelatedNormal, noise: Scalar, sides: Array) -> Array:
     """Rows times the transpose of a covariance root, by a solve that is stable at any noise."""
     factor = _cholesky(_with_ridge(gram[:-1, :-1] * (1 / noise**2), jnp.exp(prior.log_ridge)))
     return jax.scipy.linalg.solve_triangular(factor, sides.T, lower=True).T
@@ -97,12 +102,12 @@ class Vacancy(NamedTuple):
 def log_gains(
     whiten: Callable[[Array], Array],
     with_y: Array,
-    crossed: Array,
-    norms: Array,
-    prior: Normal,
-    log_scales: Array,
-    noise: Array,
-) -> tuple[Array, Array]:
+    crossed: Float[Array, "candidates bordered"],
+    norms: Float[Array, " candidates"],
+    prior: CorrelatedNormal,
+    log_scales: Float[Array, "candidates scales"],
+    noise: Scalar,
+) -> tuple[Float[Array, "candidates scales"], Array]:
     """What one more correlated weight would add to `log_marginal`; -inf if singular.
 
     `with_y` has the present features' products with y. Each row of `crossed` has a new feature's
@@ -117,7 +122,7 @@ def log_gains(
     common, common_y = prior.spread - with_pull[0], -with_y[0]
     before = common_y**2 / common - jnp.log(common)
 
-    new = Normal(log_scales, jnp.asarray(True), prior.correlation)
+    new = CorrelatedNormal(log_scales, jnp.asarray(True), prior.correlation)
     ridge, common = jnp.exp(new.log_ridge), common + prior.odds
     own = (norms * precision - jnp.sum(solved[2:] ** 2, axis=1))[:, None] + ridge
     own_common = -new.pull - with_pull[2:, None]
@@ -127,7 +132,7 @@ def log_gains(
     return jnp.where(jnp.isnan(after - before), -jnp.inf, 0.5 * (after - before)), solved[2:]
 
 
-def sample_weights(normals: Array, gram: Array, prior: Normal, noise: Array) -> Array:
+def sample_weights(normals: Array, gram: Gram, prior: CorrelatedNormal, noise: Scalar) -> Array:
     """Draw the output weights from their conditional posterior."""
     factor = _factor(gram, prior, noise)
     whitened = factor[-1, :-1] + normals
@@ -135,7 +140,7 @@ def sample_weights(normals: Array, gram: Array, prior: Normal, noise: Array) -> 
 
 
 def without_orthogonal(
-    gram: Array, overlaps: Array, norms: Array, log_scales: Array, noise: Array
+    gram: Gram, overlaps: Array, norms: Array, log_scales: Array, noise: Scalar
 ) -> tuple[Array, Array]:
     """Integrate out further features that are orthogonal to each other.
 
@@ -146,20 +151,20 @@ def without_orthogonal(
     return reduced, -0.5 * jnp.log1p(norms * jnp.exp(2 * log_scales) / noise**2).sum()
 
 
-def orthogonal_shares(norms: Array, log_scales: Array, noise: Array) -> Array:
+def orthogonal_shares(norms: Array, log_scales: Array, noise: Scalar) -> Array:
     """Each such feature's posterior mean weight, for a unit of overlap with the residual."""
     return 1 / (norms + noise**2 * jnp.exp(-2 * log_scales))
 
 
 def sample_orthogonal(
-    normals: Array, with_residual: Array, norms: Array, log_scales: Array, noise: Array
+    normals: Array, with_residual: Array, norms: Array, log_scales: Array, noise: Scalar
 ) -> Array:
     """Draw those features' weights, given their products with what the others leave of y."""
     shares = orthogonal_shares(norms, log_scales, noise)
     return with_residual * shares + noise * normals * jnp.sqrt(shares)
 
 
-def _factor(gram: Array, prior: Normal, noise: Array) -> Array:
+def _factor(gram: Gram, prior: CorrelatedNormal, noise: Scalar) -> Array:
     """Cholesky factor of the weights' precision, bordered by y. Its last pivot is the misfit."""
     # The 1 keeps a perfect fit positive definite.
     matrix = _with_ridge(gram * (1 / noise**2), jnp.append(jnp.exp(prior.log_ridge), 1))

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import stored_as
 from jaxbnn.mcmc import lazy
 
 MEMORY = 149 / 151  # Of the step's estimate, which then rests on about 150 steps.
@@ -14,6 +15,7 @@ TRACED_STEPS, TRACED_WEIGHTS = 2048, 32
 LENGTH_OVER_MEMORY = 0.4  # L, over the distance that the chain travels for one effective draw.
 
 
+@stored_as("trust error ceiling exposure means variances trace steps")
 class Tuning(NamedTuple):
     trust: Array
     error: Array  # The trusted sum of the energy's squared error, at a step of 1.

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.mcmc import lazy
 from jaxbnn.mcmc.langevin import Parameters, State, Target, reflect
 
@@ -13,12 +14,13 @@ HAS_MOMENTUM = True
 LEAST_FRICTION = 0.02  # Share of the momentum lost a gradient.
 # Normal noise costs half as much as a gradient, so several gradients share one dose of it.
 GRADIENTS_A_STEP = 5
+# Where the data say little, units fall idle and the curvature is low until they wake together.
+# Steps allow for that: this much curvature a hidden unit is usual once they are awake.
+LEAST_CURVATURE_A_UNIT = 2
 STIFFNESS = 0.25  # step² · curvature in the stiffest direction; unstable beyond about 2.
 
 
-def step(
-    rng_key: Array, state: State, minibatches: Any, target: Target, tuned: Parameters
-) -> State:
+def step(rng_key: Key, state: State, minibatches: Any, target: Target, tuned: Parameters) -> State:
     """Leapfrog through GRADIENTS_A_STEP stacked minibatches, then add friction and noise.
 
     Minibatch noise heats each direction in proportion to its curvature, so friction that is

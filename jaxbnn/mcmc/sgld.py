@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.mcmc import lazy
 from jaxbnn.mcmc.langevin import Parameters, State, Target, reflect
 
@@ -14,9 +15,7 @@ GRADIENTS_A_STEP = 1
 STIFFNESS = 0.15  # step · curvature in the stiffest direction; unstable beyond 2.
 
 
-def step(
-    rng_key: Array, state: State, minibatches: Any, target: Target, tuned: Parameters
-) -> State:
+def step(rng_key: Key, state: State, minibatches: Any, target: Target, tuned: Parameters) -> State:
     """One preconditioned Euler step. The momentum is carried along unused."""
     position = state.position
     minibatch = jax.tree.map(lambda stack: stack[0], minibatches)

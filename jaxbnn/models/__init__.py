@@ -1,1 +1,1 @@
-"""One package for each model, and their registry."""
+"""One package for each model. Other packages reach them through `registry`."""

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from jaxbnn.core.model import Sampler
+from jaxbnn.core.likelihood import Likelihood
+from jaxbnn.core.model import Prior
 from jaxbnn.models.atoms.prior import Atoms
+from jaxbnn.models.atoms.sampler import ReversibleJump
 from jaxbnn.models.hybrid.prior import Hybrid
-from jaxbnn.models.weights.prior.base import Prior
-from jaxbnn.models.weights.prior.mixture import Mixture
+from jaxbnn.models.hybrid.sampler import Alternating
+from jaxbnn.models.weights.prior.shrinkage import Mixture
 
 STRETCHES = 4  # Of the sorted rows, whose noise is compared.
 LEAST_RATIO, LARGEST_CHANCE = 1.5, 1e-4
@@ -20,14 +22,14 @@ def is_auto(choice: Any) -> bool:
     return isinstance(choice, str) and choice.strip().lower() == "auto"
 
 
-def prior(inputs: int, sampler: Sampler | None, has_network: bool, needs_hybrid: bool) -> Prior:
+def prior(inputs: int, has_network: bool, likelihood: Likelihood, needs_hybrid: bool) -> Prior:
     """The hybrid, unless `atoms` is more accurate or the other options rule it out."""
-    if has_network:
+    if has_network or not Alternating().accepts(likelihood):
         return Mixture()
-    if sampler is None:
-        return Hybrid() if inputs > 1 or needs_hybrid else Atoms()
-    return next(
-        own for own in (Hybrid(), Atoms(), Mixture()) if isinstance(own, sampler.prior_family)
+    return (
+        Hybrid()
+        if inputs > 1 or needs_hybrid or not ReversibleJump().accepts(likelihood)
+        else Atoms()
     )
 
 

@@ -1,22 +1,15 @@
-"""Whether the draws can be trusted, judged on function values: weights are not identified."""
+"""Whether the draws can be trusted."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from numpyro.diagnostics import effective_sample_size, gelman_rubin
-from scipy import special, stats
 
 from jaxbnn.mcmc import health
+from jaxbnn.mcmc.mixing import LARGEST_RHAT, LEAST_DRAWS, LEAST_ESS, rhat_and_ess
 
-LARGEST_RHAT = 1.1
-LEAST_ESS = 50
-LARGEST_ENERGY_ERROR = 100  # Kinks give rare large errors, so sound chains read well above 1.
-AMPLE_RHAT, AMPLE_ESS = 1.05, 100  # A run that may lengthen itself stops at these.
-DIAGNOSED_ROWS = 128
-LEAST_DRAWS = 8  # A chain is split in two, and each half needs an autocorrelation.
 CAVEATS = {
     "approximate": "These draws come from a variational approximation, not from the posterior. "
     "Their intervals may be too narrow or too wide, and R-hat and ESS do not apply.",
@@ -125,21 +118,19 @@ def summarise(
     dropped_chains: Sequence[int],
     warnings: Sequence[str],
     kind: str = "posterior",
+    diagnose: Callable[[dict], tuple[dict[str, float], list[str]]] = lambda _: ({}, []),
 ) -> Summary:
     """Summarise (chains, draws, inputs) values of f, adding warnings about mixing."""
     chains, draws, _ = values.shape
     means = {name: float(np.mean(value, dtype=float)) for name, value in statistics.items()}
-    if "N" in statistics:
-        sizes, counts = np.unique(statistics["N"], return_counts=True)
-        means |= {f"P(N={n})": float(c / counts.sum()) for n, c in zip(sizes, counts, strict=True)}
     # An optimiser's chains are not meant to agree, and its draws have no autocorrelation.
     is_sampled = kind == "posterior"
-    rhat, ess = _mixing(values) if is_sampled else np.full((2, 1), math.nan)
-    if "global_scale" in statistics:  # It mixes far more slowly than f.
-        means["global_scale_rhat"] = float(_mixing(statistics["global_scale"][..., None])[0][0])
+    rhat, ess = rhat_and_ess(values) if is_sampled else np.full((2, 1), math.nan)
     typical_rhat, typical_ess = float(np.median(rhat)), float(np.median(ess))
     if is_sampled:
-        warnings = [*warnings, *_mixing_warnings(draws, typical_rhat, typical_ess, means)]
+        figures, own = diagnose(statistics)
+        means |= figures
+        warnings = [*warnings, *_mixing_warnings(draws, typical_rhat, typical_ess, means), *own]
     return Summary(
         chains,
         draws,
@@ -153,39 +144,6 @@ def summarise(
         tuple(warnings),
         kind,
     )
-
-
-def diagnosed_rows(rows: int) -> NDArray:
-    """The evenly spaced rows at which f is watched."""
-    return ((np.arange(DIAGNOSED_ROWS) + 0.5) * rows / DIAGNOSED_ROWS).astype(int)
-
-
-def has_mixed(values: NDArray) -> bool:
-    """Whether (chains, draws, inputs) values of f leave no reason to sample on."""
-    rhat, ess = _mixing(values)
-    return bool(np.median(rhat) <= AMPLE_RHAT and np.median(ess) >= AMPLE_ESS)
-
-
-def _mixing(values: NDArray) -> tuple[NDArray, NDArray]:
-    """R-hat and ESS at each input where f varies, or one NaN each if they cannot be judged."""
-    # Where f is the same in every draw, as when it is clipped, there is nothing to mix.
-    varies = np.ptp(values, axis=(0, 1)) > 0
-    if values.shape[1] < LEAST_DRAWS or not varies.any():
-        return np.array([math.nan]), np.array([math.nan])
-    half, values = values.shape[1] // 2, values[..., varies]
-    halves = np.concatenate([values[:, :half], values[:, -half:]])
-    bulk, tails = map(_normal_scores, (halves, abs(halves - np.median(halves, axis=(0, 1)))))
-    count = half * len(halves)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        rhat = np.fmax(gelman_rubin(bulk), gelman_rubin(tails))
-        correlation_time = np.maximum(count / effective_sample_size(bulk), 1 / math.log10(count))
-    return np.where(np.isnan(rhat), np.inf, rhat), np.nan_to_num(count / correlation_time)
-
-
-def _normal_scores(values: NDArray) -> NDArray:
-    """Rank-normalise over chains and draws. BlackJAX's own would take two seconds to compile."""
-    ranks = stats.rankdata(np.concatenate(values), axis=0)
-    return special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(values.shape)
 
 
 def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float]) -> list[str]:
@@ -204,44 +162,9 @@ def _mixing_warnings(draws: int, rhat: float, ess: float, means: dict[str, float
         )
     elif ess < LEAST_ESS:
         warnings.append(f"The draws are worth only {ess:.0f} independent ones. Raise draws.")
-    if means.get("mask_turnover") == 0:
-        warnings.append(
-            "No weight crossed between spike and slab, so the draws keep the sparsity pattern of "
-            "their start. Widen the spike, or use sampler='auto'."
-        )
-    if means.get("N_turnover", 1) < 0.05:
-        warnings.append(
-            f"N changed at only {means['N_turnover']:.1%} of the draws, so its probabilities are "
-            "rough. Raise chains."
-        )
-    if means.get("global_scale_rhat", 1) > LARGEST_RHAT:
-        warnings.append(
-            f"The horseshoe's global scale has not mixed (R-hat {means['global_scale_rhat']:.2f}), "
-            "so read it and the learned sparsity as orders of magnitude. Raise warmup and draws."
-        )
-    if means.get("at_capacity", 0) > 0.01:
-        warnings.append(
-            f"N was at its largest allowed value in {means['at_capacity']:.0%} of the draws, so "
-            "the posterior is cut short. Raise the prior's capacity."
-        )
-    if means.get("ports_full", 0) > 0.01:
-        warnings.append(
-            f"As many gates were open as the prior allows in {means['ports_full']:.0%} of the "
-            "draws, so inputs may be missing. Raise most_inputs in jaxbnn.priors.Hybrid."
-        )
     if means.get("undone_rounds", 0) > 0.05:
         warnings.append(
             f"{means['undone_rounds']:.0%} of the rounds of gradient steps were unstable and were "
             "undone, which can bias the draws. Lower the sampler's step_scale."
-        )
-    if means.get("energy_error", 0) > LARGEST_ENERGY_ERROR:
-        warnings.append(
-            f"MCLMC's energy varied {means['energy_error']:.0f} times as much as it was tuned "
-            "for, which can bias the draws. Use sampler='auto', or lower step_scale."
-        )
-    if means.get("divergences", 0) > 0.01:
-        warnings.append(
-            f"{means['divergences']:.0%} of NUTS trajectories diverged, which can bias the "
-            "draws. Raise target_acceptance, or widen the prior's spike."
         )
     return warnings

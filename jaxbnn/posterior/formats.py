@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxbnn.core.custom_network import CustomNetwork, record_network
+from jaxbnn.core.network import Network
 from jaxbnn.support import storage
 from jaxbnn.tables import dates
 from jaxbnn.tables.columns import Column, Date, Number, Quantity, span_of
@@ -39,7 +41,13 @@ class Contents(NamedTuple):
         if version == FORMAT_VERSION:
             return self
         encoding = _upgraded_encoding(self.arrays, self.details)
-        return self._replace(details=self.details | {"encoding": encoding.describe()})
+        marks = {"draws.theta": "weights", "draws.low": "atoms", "draws.dense_theta": "hybrid"}
+        added = {
+            "model": next((marks[name] for name in self.arrays if name in marks), None),
+            "encoding": encoding.describe(),
+            "settings": self.details["settings"] | {"likelihood": {"name": "normal"}},
+        }
+        return self._replace(details=self.details | added)
 
     def group(self, prefix: str) -> dict[str, NDArray]:
         pairs = self.arrays.items()
@@ -66,6 +74,32 @@ class Contents(NamedTuple):
         return storage.to_bytes(
             ROWS_FORMAT, ROWS_VERSION, rows, about | {"encoding": self.details["encoding"]}
         )
+
+
+def contents_of_old_pickle(state: dict[str, Any]) -> tuple[Contents, CustomNetwork | None]:
+    """Release 0.1.0 pickled a posterior's attributes, whose names are those of version 2."""
+    arrays = {
+        f"{part}.{name}": own
+        for part in ("draws", "start", "scaling")
+        for name, own in vars(state[f"_{part}"]).items()
+        if isinstance(own, np.ndarray) and (name != "theta" or hasattr(state["_draws"], "network"))
+    } | {"noise": state["noise"]}
+    if state["_training"] is not None:
+        arrays["training.codes"], arrays["training.y"] = state["_training"]
+    # A model without a network of its own reads only the number of inputs from this one.
+    inputs = len(arrays["scaling.x_centre"])
+    network = getattr(state["_draws"], "network", Network(inputs))
+    details = {
+        "network": record_network(
+            network, arrays.get("draws.theta", np.empty((1, 1)))[0, 0], inputs
+        ),
+        "encoding": state["encoding"].describe(),
+        "summary": vars(state["_summary"]),
+        "settings": state["settings"],
+    }
+    return Contents(arrays, details).upgraded(2), network if isinstance(
+        network, CustomNetwork
+    ) else None
 
 
 def _upgraded_encoding(arrays: dict[str, NDArray], details: dict[str, Any]) -> Encoding:

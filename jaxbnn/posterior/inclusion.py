@@ -9,7 +9,7 @@ independent draws agree on.
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxbnn.models.weights.draws import Draws
+from jaxbnn.core.draws import Draws
 
 PROBED_ROWS = 256
 SHARE_OF_NOISE = 0.25
@@ -21,13 +21,13 @@ def uses_inputs(draws: Draws, x: NDArray, noise: NDArray) -> NDArray[np.bool_]:
 
     `x` holds training rows in random order and `noise` is (chains, draws), in the network's units.
     """
-    values = draws.evaluate(x)
+    values = draws.evaluate(x).f
     least = np.maximum(SHARE_OF_NOISE * noise, SHARE_OF_SIGNAL * values.std(axis=-1))
     uses = np.empty((*noise.shape, x.shape[1]), bool)
     for column in range(x.shape[1]):
         shuffled = x.copy()
         shuffled[:, column] = np.roll(x[:, column], 1)
-        uses[..., column] = _agreed_variance(draws.evaluate(shuffled) - values) > least**2
+        uses[..., column] = _agreed_variance(draws.evaluate(shuffled).f - values) > least**2
     return uses
 
 

@@ -5,25 +5,26 @@ import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import special, stats
+from scipy import special
 
+from jaxbnn import likelihoods
 from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork, record_network, restore_network
 from jaxbnn.core.devices import usable_cores
+from jaxbnn.core.draws import ROWS_AT_ONCE, Draws
+from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.scaling import Scaling
-from jaxbnn.models.atoms.draws import AtomDraws
-from jaxbnn.models.hybrid.draws import HybridDraws
-from jaxbnn.models.weights.draws import Draws, WeightDraws
+from jaxbnn.models.registry import DRAWS
 from jaxbnn.posterior import inclusion
 from jaxbnn.posterior.diagnostics import Summary
-from jaxbnn.posterior.formats import FORMAT_VERSION, Contents
-from jaxbnn.posterior.predictive import mixture_quantile
+from jaxbnn.posterior.formats import FORMAT_VERSION, Contents, contents_of_old_pickle
+from jaxbnn.posterior.predictive import Predictive
 from jaxbnn.support import checks, storage
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
@@ -57,6 +58,8 @@ class Posterior:
         draws: Draws,
         start: Draws,
         noise: NDArray,
+        shape: NDArray | None,
+        likelihood: Likelihood,
         scaling: Scaling,
         summary: Summary,
         settings: dict[str, Any],
@@ -65,7 +68,7 @@ class Posterior:
         inclusion: NDArray | None = None,
     ) -> None:
         self._draws, self._start, self._scaling, self._summary = draws, start, scaling, summary
-        self.noise = noise
+        self.noise, self._shape, self.likelihood = noise, shape, likelihood
         self.settings = settings
         self.encoding, self._training = encoding, training
         self._inclusion = inclusion
@@ -78,28 +81,34 @@ class Posterior:
     @property
     def network(self) -> AnyNetwork:
         """The architecture. It acts on encoded data, standardised unless `standardize=False`."""
-        return self._draws.network
+        return self._draws.network  # type: ignore[attr-defined]
 
     @property
     def theta(self) -> NDArray:
         """(chains, draws, T) parameters of `network`."""
-        return self._draws.theta
+        return self._draws.theta  # type: ignore[attr-defined]
 
     def sample(self, x: Inputs) -> NDArray:
         """(chains, draws, rows) values of f."""
-        return self._evaluate(self._draws, self._inputs(x))
+        return self._at(self._inputs(x)).f
 
     def sample_noise(self, x: Inputs) -> NDArray:
         """(chains, draws, rows) standard deviations of the noise."""
-        return self._evaluate_with_noise(self._inputs(x))[1]
+        return self._at(self._inputs(x)).noise
+
+    def sample_y(self, x: Inputs, seed: int = 0) -> NDArray:
+        """(chains, draws, rows) new observations, one from each draw."""
+        rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
+        return self._at(self._inputs(x)).each.sample(rng=rng)
 
     def sample_start(self, x: Inputs) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
-        return self._evaluate(self._start, self._inputs(x))[:, 0]
+        inputs = self._scaling.inputs(self._inputs(x))
+        return self._scaling.restore(self._start.evaluate(inputs).f[:, 0])
 
     def predict(self, x: Inputs) -> NDArray:
-        """(rows,) posterior mean of f."""
-        return self._reduce(self._inputs(x), lambda _, values, noise: values.mean(axis=0))
+        """(rows,) posterior mean of y, which is that of f."""
+        return self._reduce(self._inputs(x), lambda _, own: own.means().mean(axis=0))
 
     def interval(
         self, x: Inputs, level: float = 0.9, of: Literal["f", "y"] = "f"
@@ -111,10 +120,10 @@ class Posterior:
             self._require_draws("an interval for f", "Ask for of='y', or fit")
         shares = tail, 1 - tail
 
-        def bounds(_: slice, values: NDArray, noise: NDArray) -> ArrayLike:
+        def bounds(_: slice, own: Predictive) -> ArrayLike:
             if adds_noise:
-                return [mixture_quantile(values, noise, share) for share in shares]
-            return np.quantile(values, shares, axis=0)
+                return [own.quantile(share) for share in shares]
+            return np.quantile(own.f, shares, axis=0)
 
         low, high = self._reduce(self._inputs(x), bounds)
         return low, high
@@ -124,8 +133,8 @@ class Posterior:
         inputs = self._inputs(x)
         targets = self.encoding.read_targets(y, len(inputs))
 
-        def total(rows: slice, values: NDArray, noise: NDArray) -> ArrayLike:
-            return special.logsumexp(stats.norm.logpdf(targets[rows], values, noise), axis=0)
+        def total(rows: slice, own: Predictive) -> ArrayLike:
+            return special.logsumexp(own.log_densities(targets[rows]), axis=0)
 
         return self._reduce(inputs, total) - math.log(self.noise.size)
 
@@ -172,23 +181,21 @@ class Posterior:
 
     def contents(self) -> Contents:
         """All that a file can hold."""
-        contents = self._contents()
-        if self.has_training_rows or self._inclusion is not None:
-            contents.arrays["inclusion"] = self.inclusion()  # It cannot be found without the rows.
-        return contents
-
-    def _contents(self) -> Contents:
-        parts = {"draws": self._draws, "start": self._start, "scaling": self._scaling}
-        arrays = {
-            f"{name}.{field.name}": value
-            for name, part in parts.items()
-            for field in fields(part)  # type: ignore[arg-type]
-            if isinstance(value := getattr(part, field.name), np.ndarray)
+        parts = {
+            "draws": self._draws.arrays(),
+            "start": self._start.arrays(),
+            "scaling": self._scaling.arrays(),
         }
-        arrays["noise"] = self.noise
         if self._training is not None:
-            arrays |= {f"training.{name}": part for name, part in self._training._asdict().items()}
+            parts["training"] = {"codes": self._training.codes, "y": self._training.y}
+        arrays = {f"{part}.{name}": own for part in parts for name, own in parts[part].items()}
+        arrays["noise"] = self.noise
+        if self._shape is not None:
+            arrays["shape"] = self._shape
+        if self.has_training_rows or self._inclusion is not None:
+            arrays["inclusion"] = self.inclusion()  # It cannot be found without the rows.
         details = {
+            "model": self._draws.kind,
             "network": self._record_network(),
             "encoding": self.encoding.describe(),
             "summary": asdict(self._summary),
@@ -208,19 +215,16 @@ class Posterior:
     def has_training_rows(self) -> bool:
         return self._training is not None
 
-    def at_codes(self, codes: NDArray) -> tuple[NDArray, NDArray]:
-        """`sample` and `sample_noise` at rows that `encoding` has read."""
-        return self._evaluate_with_noise(self.encoding.expand(codes))
+    def at_codes(self, codes: NDArray) -> Predictive:
+        """Each draw's prediction at rows that `encoding` has read."""
+        return self._at(self.encoding.expand(codes))
 
     def __reduce__(self) -> tuple:
         network = self.network if isinstance(self.network, CustomNetwork) else None
         return unpickle, (FORMAT_VERSION, *self.contents().without_rows(), network)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open a pickle of release 0.1.0, which holds the attributes as version 2 had them."""
-        vars(self).update(state, _inclusion=None)
-        upgraded = self._contents().upgraded(2)
-        self.encoding = Encoding.from_description(upgraded.details["encoding"])
+        vars(self).update(vars(_restore(*contents_of_old_pickle(state))))
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -255,11 +259,11 @@ class Posterior:
         return self.encoding.expand(codes)
 
     def _uses_inputs(self) -> NDArray:
-        if isinstance(self._draws, HybridDraws):
-            return self._draws.uses_inputs()
+        if (selected := self._draws.uses_inputs()) is not None:
+            return selected
         codes, y = self.training_rows()
         inputs = self.encoding.expand(codes[inclusion.probed_rows(y)])
-        noise = self._evaluate_with_noise(inputs)[1].mean(axis=-1) / self._scaling.y_scale
+        noise = self._at(inputs).noise.mean(axis=-1) / self._scaling.y_scale
         return inclusion.uses_inputs(self._draws, self._scaling.inputs(inputs), noise)
 
     def _record_network(self) -> dict[str, Any]:
@@ -267,23 +271,21 @@ class Posterior:
         theta = self.theta[0, 0] if isinstance(self.network, CustomNetwork) else np.empty(0)
         return record_network(self.network, theta, len(self._scaling.x_centre))
 
-    def _evaluate(self, draws: Draws, inputs: NDArray) -> NDArray:
-        return self._scaling.restore(draws.evaluate(self._scaling.inputs(inputs)))
-
-    def _evaluate_with_noise(self, inputs: NDArray) -> tuple[NDArray, NDArray]:
-        if isinstance(self._draws, HybridDraws) and self.settings["noise"] is None:
-            values, noise = self._draws.evaluate_with_noise(self._scaling.inputs(inputs))
-            return self._scaling.restore(values), self._scaling.y_scale * noise
-        values = self._evaluate(self._draws, inputs)
-        return values, np.broadcast_to(self.noise[..., None], values.shape)
+    def _at(self, inputs: NDArray) -> Predictive:
+        f, own_noise = self._draws.evaluate(self._scaling.inputs(inputs))
+        noise = np.broadcast_to(self.noise[..., None], f.shape)
+        if own_noise is not None and self.settings["noise"] is None:
+            noise = self._scaling.y_scale * own_noise.astype(float)
+        shape = None if self._shape is None else np.moveaxis(self._shape, -1, 0)[..., None]
+        return Predictive(self.likelihood, self._scaling.restore(f), noise, shape)
 
     def _reduce(self, inputs: NDArray, function: Callable[..., ArrayLike]) -> NDArray:
-        """Join `function(rows, f, noise)` of all draws along its last axis, in chunks of rows."""
-        length = max(256, VALUES_AT_ONCE // self.noise.size // 256 * 256)
+        """Join `function(rows, predictive)` along its last axis, in chunks of rows."""
+        length = ROWS_AT_ONCE * max(1, VALUES_AT_ONCE // self.noise.size // ROWS_AT_ONCE)
 
         def reduce_from(first: int) -> ArrayLike:
             rows = slice(first, first + length)
-            return function(rows, *map(np.concatenate, self._evaluate_with_noise(inputs[rows])))
+            return function(rows, self._at(inputs[rows]).pooled())
 
         head = reduce_from(0)  # This compiles, which several threads would each do.
         with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
@@ -312,26 +314,24 @@ def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
     (arrays, details), group = contents, contents.group
     first_theta = arrays["draws.theta"][0, 0] if "draws.theta" in arrays else np.empty(0)
     restored = restore_network(details["network"], first_theta, network)
-
-    def draws(prefix: str) -> Draws:
-        if "theta" in group(prefix):
-            return WeightDraws(restored, **group(prefix))  # type: ignore[arg-type]
-        if "dense_theta" in group(prefix):
-            return HybridDraws(**group(prefix))
-        return AtomDraws(len(arrays["scaling.x_centre"]), **group(prefix))
-
+    draws, options = DRAWS[details["model"]], dict(details["settings"]["likelihood"])
+    likelihood = checks.look_up("likelihood", options.pop("name"), likelihoods.BY_NAME)(**options)
     summary = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in details["summary"].items()
     }
     return Posterior(
-        draws("draws."),
-        draws("start."),
+        draws.restored(group("draws."), restored),
+        draws.restored(group("start."), restored),
         arrays["noise"],
-        Scaling(**group("scaling.")),
+        arrays.get("shape"),
+        likelihood,
+        Scaling(*(arrays[f"scaling.{name}"] for name in Scaling.stored_as)),
         Summary(**summary),  # type: ignore[arg-type]
         details["settings"],
         Encoding.from_description(details["encoding"]),
-        TrainingRows(**group("training.")) if group("training.") else None,
+        TrainingRows(arrays["training.codes"], arrays["training.y"])
+        if group("training.")
+        else None,
         arrays.get("inclusion"),
     )

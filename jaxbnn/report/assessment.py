@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.tables.training import TrainingRows
@@ -39,8 +39,8 @@ def assess(posterior: Posterior, rows: TrainingRows, leave_out: bool) -> Assessm
     """Assess up to `MOST_ROWS` rows. To leave a row out, draws are weighted by 1 / likelihood."""
     chosen = np.sort(np.random.default_rng(0).permutation(len(rows.y))[:MOST_ROWS])
     targets = rows.y[chosen]
-    f, noise = map(np.concatenate, posterior.at_codes(rows.codes[chosen]))
-    log_likelihood = stats.norm.logpdf(targets, f, noise)
+    predictive = posterior.at_codes(rows.codes[chosen]).pooled()
+    f, log_likelihood = predictive.means(), predictive.log_densities(targets)
     weights = special.softmax(-log_likelihood * leave_out, axis=0)
     # Truncation at √draws times the mean weight keeps their variance finite (Ionides, 2008).
     weights = np.minimum(weights, len(f) ** -0.5)
@@ -48,7 +48,7 @@ def assess(posterior: Posterior, rows: TrainingRows, leave_out: bool) -> Assessm
     return Assessment(
         targets,
         np.sum(weights * f, axis=0),
-        np.sum(weights * stats.norm.cdf(targets, f, noise), axis=0),
+        np.sum(weights * predictive.each.cdf(targets), axis=0),
         special.logsumexp(log_likelihood, axis=0, b=weights),
         1 / np.sum(weights**2, axis=0) < LEAST_EFFECTIVE_SHARE * len(f),
     )

@@ -46,7 +46,7 @@ def effects(posterior: Posterior, codes: NDArray, position: int) -> Iterator[Eff
     for cycle, grid in _grids(column, known):
         table = np.tile(rows, (len(grid), 1))
         table[:, position] = np.repeat(grid, len(rows))
-        curves = posterior.at_codes(table)[0].reshape(-1, len(grid), len(rows)).mean(axis=-1)
+        curves = posterior.at_codes(table).means().reshape(-1, len(grid), len(rows)).mean(axis=-1)
         curves -= curves.mean(axis=1, keepdims=True)
         low, high = np.quantile(curves, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
         bins = int(np.clip(len(known) // LEAST_ROWS, 1, min(MOST_BINS, len(grid))))

@@ -72,7 +72,7 @@ def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
 
 def _traces(posterior: Posterior, rows: TrainingRows) -> dict[str, NDArray]:
     quartiles = np.argsort(rows.y)[np.arange(1, 4) * len(rows.y) // 4]
-    f, noise = posterior.at_codes(rows.codes[quartiles])
+    _, f, noise, _ = posterior.at_codes(rows.codes[quartiles])
     return {
         "f at a row with a low target": f[..., 0],
         "f at a row with a high target": f[..., 2],

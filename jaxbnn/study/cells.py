@@ -16,9 +16,9 @@ class Method(NamedTuple):
     @property
     def kind(self) -> str:
         """As in a fit's summary. "auto" stands for samplers of the posterior alone."""
-        from jaxbnn.samplers import BY_NAME
+        from jaxbnn.models.registry import SAMPLERS
 
-        return BY_NAME[self.sampler].kind if self.sampler in BY_NAME else "posterior"
+        return SAMPLERS[self.sampler].kind if self.sampler in SAMPLERS else "posterior"
 
     def __str__(self) -> str:
         return f"{self.prior} / {self.sampler}"
@@ -39,6 +39,8 @@ class Cell:
     @property
     def identity(self) -> dict[str, Any]:
         """Everything that decides the result. A saved cell is reused only if all of it matches."""
+        from jaxbnn.core.model import identity
+
         # The default follows the device, and a login node must find the cells of GPU workers.
         sampler = {k: v for k, v in self.settings["sampler"].items() if k != "candidates"}
         return {
@@ -47,7 +49,7 @@ class Cell:
             "fingerprint": self.truth.fingerprint,
             "n": self.n,
             "seed": self.seed,
-            "settings": self.settings | {"sampler": sampler},
+            "settings": identity(self.settings) | {"sampler": sampler},
         } | ({"method_version": self.version} if self.version else {})
 
     def __str__(self) -> str:

@@ -17,6 +17,8 @@ import jaxbnn
 from jaxbnn.cli import main
 from jaxbnn.cli.fit_folder import own_files
 from jaxbnn.engine.run_record import RunRecord
+from jaxbnn.likelihoods.normal import Normal
+from jaxbnn.posterior.predictive import Predictive
 from jaxbnn.report.assessment import assess
 from jaxbnn.report.effects import effects
 from jaxbnn.report.figures import effect_figure
@@ -222,7 +224,9 @@ def test_a_weekly_cycle_is_drawn_apart_from_the_trend():
     encoding, rows, _ = read_training(x, np.arange(600) % 9)
     weekends = SimpleNamespace(
         encoding=encoding,
-        at_codes=lambda codes: [1.0 * (encoding.restore(codes)["day"].dt.day_of_week >= 5).values],
+        at_codes=lambda codes: Predictive(
+            Normal(), 1.0 * (encoding.restore(codes)["day"].dt.day_of_week >= 5).values, 1, None
+        ),
     )
     week, trend = effects(weekends, rows.codes, 0)
     assert np.ptp(week.mean) == pytest.approx(1) and np.ptp(trend.mean) == 0

@@ -13,8 +13,9 @@ from monte_carlo import STEP_BIAS, Moments, assert_moments_agree, moments
 
 import jaxbnn
 from jaxbnn.core.custom_network import CustomNetwork
+from jaxbnn.core.data import Data
 from jaxbnn.fitting.fit import describe_fit
-from jaxbnn.models.weights.state import Data, Model
+from jaxbnn.models.weights.state import WeightDensity
 from jaxbnn.models.weights.warmup import preconditioner
 from jaxbnn.priors import Gaussian, Mixture, SpikeSlab
 from jaxbnn.samplers import SGHMC
@@ -122,7 +123,7 @@ def test_curvature_equals_that_of_the_same_network_with_known_layers(monkeypatch
     data = Data(X[:1001], Y[:1001], NOISE)
     measure = jax.jit(preconditioner.measure_curvature, static_argnums=(0, 3))
     known, found = (
-        measure(Model(network, Mixture(), 1001, False), theta, data, 32)
+        measure(WeightDensity(network, Mixture(), 1001, False), theta, data, 32)
         for network in (layered, custom)
     )
     np.testing.assert_allclose(found.diagonal, known.diagonal, rtol=1e-4)

@@ -166,10 +166,10 @@ def test_a_full_disk_leaves_the_last_good_state(folder, monkeypatch, writes):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR2])
 def test_a_signal_reaches_the_programs_handler_after_a_save(tmp_path, number):
     class Signalled(Checkpoint):
-        def visit(self, states, trail):
-            if trail.steps == 31 and not heard:
+        def visit(self, states, trace):
+            if trace.steps == 31 and not heard:
                 signal.raise_signal(number)
-            super().visit(states, trail)
+            super().visit(states, trace)
 
     def handler(*_):
         state = max(tmp_path.glob("start-state-*"))

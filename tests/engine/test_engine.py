@@ -5,19 +5,19 @@ import subprocess
 import sys
 from unittest.mock import Mock
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from compilations import compilations
-from lowering import assert_products_are_precise
+from lowering import assert_lowers
 from small_fit import NETWORK, ROWS, TRUTH, X, Y, fit, healthy, rms
 
 from jaxbnn.core import devices
+from jaxbnn.core.data import Data
 from jaxbnn.engine import compiled, loop
 from jaxbnn.engine.layout import ByChains
 from jaxbnn.fitting.fit import describe_fit
-from jaxbnn.models.weights.state import Data, Model
+from jaxbnn.models.weights.state import WeightDensity
 from jaxbnn.priors import Adaptive, Relaxed
 from jaxbnn.samplers import MCLMC, NUTS, SGHMC, SGLD, CoinSGHMC
 
@@ -41,7 +41,7 @@ def test_other_seeds_give_other_draws_without_compiling():
 
 @pytest.mark.usefixtures("unoptimised")
 def test_a_chunk_reuses_the_memory_of_its_states_and_compiles_once():
-    program = SGLD().program(Model(type(NETWORK)(2, depth=0), Relaxed(), ROWS, False), ROWS)
+    program = SGLD().program(WeightDensity(type(NETWORK)(2, depth=0), Relaxed(), ROWS, False), ROWS)
     layout, data = ByChains.of(2), Data(*map(np.float32, (X, Y, 1)))
     with compilations() as names:
         loop.Engine().run(program, data, chains=2, warmup=100, draws=40, seed=0)
@@ -111,30 +111,9 @@ def test_one_chain_with_minibatches_and_clipping():
 )
 def test_every_step_lowers_for_accelerators(sampler, prior):
     network = prior.network(2) if isinstance(prior, Adaptive) else NETWORK
-    model = Model(network, prior, ROWS, learns_noise=True)
+    model = WeightDensity(network, prior, ROWS, learns_noise=True)
     program = sampler.program(model, ROWS if sampler in (NUTS(), MCLMC()) else 32)
-    layout = ByChains(ByChains.of(4).mesh, vectorise=True)
-    keys = compiled.chain_keys(0, 4, layout)
-    data = Data(jnp.asarray(X), jnp.asarray(Y), jnp.ones(()))
-    calls, origins = [], None
-    for own in (program.search, program):
-        start = compiled.compile_start(own, layout)
-        states, record = start.eval_shape(keys, origins, data)
-        calls += [(start, keys, origins, data)] + [
-            (compiled.compile_chunk(own, step, layout), keys, states, data, 1, 1)
-            for step in dict.fromkeys(stage.step for stage in own.stages(100, 10))
-        ]
-        origins = record.parameters
-    with_products = 0
-    for function, *arguments in calls:
-        exported = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments)
-        assert exported.platforms == ("cuda", "tpu")
-        assert exported.nr_devices == 2
-        assert "callback" not in exported.mlir_module()
-        if "dot_general" in exported.mlir_module():
-            assert_products_are_precise(exported)
-            with_products += 1
-    assert with_products >= 5  # Two starts, Adam, tuning and sampling.
+    assert_lowers(program, Data(jnp.asarray(X), jnp.asarray(Y), jnp.ones(())))
 
 
 FRESH_PROCESS = """

@@ -9,10 +9,13 @@ from interrupted import StopsOften
 from small_fit import X, Y, fit, rms
 
 from jaxbnn.core import rows as blocks
+from jaxbnn.core.data import Data
 from jaxbnn.engine.chains import Chains
 from jaxbnn.engine.layout import ByRows, fetch
-from jaxbnn.fitting.settings import resolve_settings
-from jaxbnn.models.weights.state import Data
+from jaxbnn.fitting.fit import default_settings
+from jaxbnn.models.hybrid.data import LONG
+from jaxbnn.models.registry import model_of
+from jaxbnn.models.weights.model import WeightModel
 from jaxbnn.priors import Hybrid
 from jaxbnn.samplers import MCLMC, SGHMC, Alternating, ReversibleJump
 from jaxbnn.support.stopping import Stopped
@@ -36,19 +39,17 @@ def table(rows):
 
 def one_step(name, splits_rows):
     """The chains, and their records after the first kept step, on an odd number of rows."""
-    x, y = table(rows := blocks.LONG + 1001)
-    settings = resolve_settings(rows, 2, **CASES[name], chains=2)
-    program, origins = settings.program(), None
-    if program.search:
-        size = program.model.join(np.zeros(settings.network.size), 0.0).size
+    x, y = table(rows := LONG + 1001)
+    settings = default_settings(rows, 2, **CASES[name], chains=2)
+    program, origins = model_of(settings).program(settings), None
+    if program.pilot:
+        size = program.density.join(np.zeros(settings.network.size), 0.0).size
         origins = np.random.default_rng(0).normal(0, 0.1, (2, size)).astype(np.float32)
-    first, *_, last = (stage.step for stage in program.stages(1, 1))
+    last = program.stages(1, 1)[-1]
     with jax.enable_x64(program.needs_float64):
         chains = Chains(program, Data(*map(np.float32, (x, y, 1))), origins, 2, 0, splits_rows)
         chains.begin([])
-        if name == "hybrid":
-            chains.advance(first, 1, 1, keep=False)
-        _, records = chains.advance(last, 2, 1, keep=True)
+        _, records = chains.advance(last, 0, 1)
         chunk, *arguments = chains._call(last)
         return records, chunk.lower(*arguments).compile().as_text()
 
@@ -60,7 +61,7 @@ def test_a_step_sums_over_devices_what_one_device_sums_alone(name):
     for expected, found in zip(jax.tree.leaves(whole), jax.tree.leaves(split), strict=True):
         np.testing.assert_allclose(found, expected, rtol=2e-3, atol=2e-3)
     lengths = [int(n) for shape in re.findall(r"\w\[([\d,]+)\]", code) for n in shape.split(",")]
-    assert "all-reduce" in code and blocks.LONG / 2 < max(lengths) < blocks.LONG
+    assert "all-reduce" in code and LONG / 2 < max(lengths) < LONG
 
 
 def test_the_mask_moves_passes_over_rows_stay_on_their_devices():
@@ -68,8 +69,8 @@ def test_the_mask_moves_passes_over_rows_stay_on_their_devices():
     layout = ByRows.of(len(x), x)
 
     def passes(scale, x):
-        total = blocks.sum_rows(lambda is_real, x: is_real @ (x + scale), x)
-        return total, blocks.map_rows(lambda x: scale * x.sum(axis=1), x)
+        total = blocks.sum_rows(lambda is_real, x: is_real @ (x + scale), x, axis=0)
+        return total, blocks.map_rows(lambda x: scale * x.sum(axis=1), x, axis=0)
 
     function, arguments = layout.jit(passes, mapped=1), (np.ones(1), layout.place_data(x))
     total, values = fetch(function(*arguments))
@@ -79,7 +80,7 @@ def test_the_mask_moves_passes_over_rows_stay_on_their_devices():
 
 
 def test_the_rows_that_adam_sees_are_split_too():
-    search = resolve_settings(1000, 2, prior="gaussian").program().search
+    search = WeightModel().program(default_settings(1000, 2, prior="gaussian")).pilot.program
     chains = Chains(search, Data(*map(np.float32, (*table(1000), 1))), None, 2, 0, splits_rows=True)
     assert chains._data.x.array.addressable_shards[0].data.shape == (438, 2)
 

@@ -9,6 +9,8 @@ from small_fit import NETWORK, NOISE, ROWS, TRUTH, X, Y, faults, fit, healthy, r
 import jaxbnn
 from jaxbnn.engine import chains as chains_module
 from jaxbnn.mcmc import health, lazy
+from jaxbnn.models.hybrid.model import HybridModel
+from jaxbnn.models.weights.model import WeightModel
 from jaxbnn.models.weights.program.langevin import LangevinProgram
 from jaxbnn.posterior import diagnostics
 from jaxbnn.samplers import CoinSGHMC
@@ -150,7 +152,10 @@ WHITE = np.random.default_rng(0).normal(size=(4, 200, 128)).astype(np.float32)
     ],
 )
 def test_mixing_warnings(values, statistics, message):
-    (warning,) = diagnostics.summarise(values, np.ones(1), statistics, [], []).warnings
+    diagnose = (HybridModel if "ports_full" in statistics else WeightModel)().diagnose
+    (warning,) = diagnostics.summarise(
+        values, np.ones(1), statistics, [], [], "posterior", diagnose
+    ).warnings
     assert message in warning
 
 
@@ -165,7 +170,15 @@ def test_chains_that_never_move_have_an_infinite_rhat(inputs):
 
 def test_independent_draws_read_as_such_even_where_f_is_clipped():
     values = np.where(np.arange(128) < 100, 1, WHITE)
-    summary = diagnostics.summarise(values, np.ones(1), {"global_scale": 5 + WHITE[..., 0]}, [], [])
+    summary = diagnostics.summarise(
+        values,
+        np.ones(1),
+        {"global_scale": 5 + WHITE[..., 0]},
+        [],
+        [],
+        "posterior",
+        WeightModel().diagnose,
+    )
     assert summary.rhat == pytest.approx(1, abs=0.01)
     assert summary.ess == pytest.approx(800, rel=0.15)
     assert summary.warnings == ()

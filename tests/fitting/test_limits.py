@@ -9,7 +9,7 @@ from small_fit import X, Y
 import jaxbnn
 from jaxbnn.core import devices
 from jaxbnn.fitting import memory
-from jaxbnn.fitting.settings import resolve_settings
+from jaxbnn.fitting.fit import default_settings
 
 HUGE = jaxbnn.Network(2, depth=40, width=30_000)
 
@@ -46,7 +46,7 @@ def test_rows_are_split_only_when_one_device_cannot_hold_them(monkeypatch):
     monkeypatch.setattr(devices, "available_devices", lambda: [Mock(platform="gpu")] * 8)
     monkeypatch.setattr(memory, "device_bytes", lambda: 16e9)
     monkeypatch.setattr(memory, "host_bytes", lambda: 2e12)
-    small, large, vast = (resolve_settings(rows, 40) for rows in (10**6, 2 * 10**7, 10**9))
+    small, large, vast = (default_settings(rows, 40) for rows in (10**6, 2 * 10**7, 10**9))
     assert not memory.should_split_rows(small, None)
     assert memory.should_split_rows(large, None)
     for settings, asked in [(large, False), (vast, None)]:

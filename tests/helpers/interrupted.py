@@ -13,10 +13,10 @@ class StopsOften(Checkpoint):
 
     visits = 0
 
-    def visit(self, states, trail):
+    def visit(self, states, trace):
         self.visits += 1
         self._deadline = 0 if self.visits == 5 else np.inf
-        super().visit(states, trail)
+        super().visit(states, trace)
 
 
 def fit_in_pieces(fit, folder):

@@ -1,14 +1,12 @@
 """A linear model with closed forms, for the estimators that optimise."""
 
-import jax
+import lowering
 import numpy as np
-from lowering import assert_products_are_precise
 
 import jaxbnn
-from jaxbnn.engine import compiled
-from jaxbnn.engine.layout import ByChains
-from jaxbnn.fitting.settings import resolve_settings
-from jaxbnn.models.weights.state import Data
+from jaxbnn.core.data import Data
+from jaxbnn.fitting.fit import default_settings
+from jaxbnn.models.registry import model_of
 
 ROWS, INPUTS, NOISE, PRIOR_SCALE = 24, 7, 0.7, 0.4
 NETWORK = jaxbnn.Network(INPUTS, depth=0)
@@ -42,19 +40,6 @@ def fit(x, y, **options):
 def assert_lowers(sampler, prior):
     """With minibatches and a learned noise, and with chains vmapped as on an accelerator."""
     options = {"network": jaxbnn.Network(2, depth=1, width=3), "batch_size": 8}
-    program = resolve_settings(ROWS, 2, sampler=sampler, prior=prior, **options).program()
-    layout = ByChains(ByChains.of(2).mesh, vectorise=True)
-    keys = compiled.chain_keys(0, 2, layout)
+    settings = default_settings(ROWS, 2, sampler=sampler, prior=prior, **options)
     data = Data(*map(np.float32, (np.ones((ROWS, 2)), np.ones(ROWS), 1)))
-    origins = np.zeros((2, program.model.network.size + 1), np.float32)
-    start = compiled.compile_start(program, layout)
-    states, _ = start.eval_shape(keys, origins, data)
-    calls = [(start, keys, origins, data)] + [
-        (compiled.compile_chunk(program, stage.step, layout), keys, states, data, 1, 1)
-        for stage in program.stages(100, 1)
-    ]
-    for function, *arguments in calls:
-        exported = jax.export.export(function, platforms=["cuda", "tpu"])(*arguments)
-        assert "callback" not in exported.mlir_module()
-        if "dot_general" in exported.mlir_module():
-            assert_products_are_precise(exported)
+    lowering.assert_lowers(model_of(settings).program(settings), data)

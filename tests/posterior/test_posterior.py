@@ -12,7 +12,8 @@ from scipy import special, stats
 from small_fit import NETWORK, NOISE, TRUTH, X, Y, healthy, rms
 
 import jaxbnn
-from jaxbnn.posterior.predictive import mixture_quantile
+from jaxbnn.likelihoods.normal import Normal
+from jaxbnn.posterior.predictive import Predictive
 
 NEW_X = np.random.default_rng(1).uniform(-1, 1, (300, 2))
 NEW_Y = 5 + 2 * abs(NEW_X[:, 0]) + np.linspace(-1, 1, 300)
@@ -43,7 +44,9 @@ def saved(posterior, tmp_path):
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("jaxbnn.posterior.VALUES_AT_ONCE", 1)  # NEW_X then spans two chunks.
+    monkeypatch.setattr(
+        "jaxbnn.posterior.posterior.VALUES_AT_ONCE", 1
+    )  # NEW_X then spans two chunks.
 
 
 def test_the_fit_is_close_to_the_truth(posterior):
@@ -166,6 +169,6 @@ def test_mixture_quantiles_hold_their_share(draws, scatter, log_scatter, share):
     rng = np.random.default_rng(draws)
     means = 1e4 + scatter * rng.standard_t(2, (draws, 20))
     scales = np.exp(log_scatter * rng.uniform(size=means.shape))
-    found = mixture_quantile(means, scales, share)
+    found = Predictive(Normal(), means, scales, None).quantile(share)
     below, above = (special.ndtr((found + step - means) / scales).mean(0) for step in (-0.01, 0.01))
     assert np.all((below <= share + 1e-12) & (share - 1e-12 <= above))

@@ -13,7 +13,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxbnn.models.atoms.ramps import NARROWEST_IN_FLOAT32, NEAR_ZERO, Ramp, tilt_count
+from jaxbnn.models.atoms.ramps import Ramp, tilt_count
+from jaxbnn.models.quantiles import NARROWEST_IN_FLOAT32, NEAR_ZERO
 
 PIECES_A_TERM = 4
 ROWS_A_PIECE = 3  # At least.

@@ -1,23 +1,29 @@
 """Sampled sums of ramps: their values, and the ReLU networks that they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import Float
 from numpy.typing import NDArray
 
+from jaxbnn.core.draws import SLOTS_AT_ONCE, Draws, Outputs, filled_first
 from jaxbnn.core.network import Network
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class AtomDraws:
+class AtomDraws(Draws):
     """f(x) = constant + the sum over atoms of weight · ramp(x).
 
     Every array has leading axes (chains, draws). Empty slots have weight 0.
     """
 
-    columns: int
+    columns: int = field(metadata={"static": True})
     constant: NDArray
     weights: NDArray  # (..., slots)
     inputs: NDArray  # (..., slots, terms)
@@ -25,14 +31,19 @@ class AtomDraws:
     low: NDArray  # (..., slots)
     high: NDArray  # (..., slots)
 
+    kind = "atoms"
+    stored_as = "constant", "weights", "inputs", "slopes", "low", "high"
+    needs_float64 = True  # A narrow ramp divides a difference of inputs by its width.
+
+    @classmethod
+    def restored(cls, arrays: dict[str, NDArray], network: Any) -> Self:
+        return cls(network.inputs, *(arrays[name] for name in cls.stored_as))
+
     @classmethod
     def packed(cls, columns: int, constant: Any, weights: Any, ramps: Any) -> Self:
         """Keep only as many slots as the largest draw fills."""
-        is_empty = np.asarray(weights) == 0
-        order = np.argsort(is_empty, axis=-1, kind="stable")
-        order = order[..., : max(1, (~is_empty).sum(axis=-1).max())]
-        chain, draw = np.indices(order.shape[:2])[..., None]
-        arrays = [np.asarray(array)[chain, draw, order] for array in (weights, *ramps)]
+        kept = filled_first(np.asarray(weights), 1)
+        arrays = [np.asarray(array)[kept] for array in (weights, *ramps)]
         empty = arrays[0] == 0
         arrays[-2][empty], arrays[-1][empty] = 0, 1  # Any ramp will do, if it has a width.
         return cls(columns, np.asarray(constant), *arrays)
@@ -64,29 +75,17 @@ class AtomDraws:
         ]
         return np.concatenate([part.reshape(*leading, -1) for part in parts], axis=-1)
 
-    def evaluate(self, x: NDArray) -> NDArray:
-        """The (chains, draws, rows) outputs at inputs in the network's units."""
-        outputs = np.empty((*self.constant.shape, len(x)))
-        order = np.argsort(x[:, 0])
-        ascending = x[order, 0]  # Interpolation is several times faster in order.
-        for draw in np.ndindex(self.constant.shape):
-            if self.columns == 1:
-                outputs[draw][order] = np.interp(ascending, *self._knots[draw])
-            else:
-                outputs[draw] = self._sum_ramps(draw, x)
-        return outputs
+    def apply(self, x: Float[Array, "rows inputs"]) -> Outputs:
+        along = x.T
+        if self.columns > 1:
+            along = jnp.sum(self.slopes[..., None] * along[self.inputs], axis=1)
+        ramps = jnp.clip((along - self.low[:, None]) * (1 / (self.high - self.low))[:, None], 0, 1)
+        return Outputs(self.constant + self.weights @ ramps)
 
-    @cached_property
-    def _knots(self) -> dict[tuple[int, ...], tuple[NDArray, NDArray]]:
-        """With one input, each draw is linear between the ends of its ramps."""
-        ends = np.sort(np.concatenate([self.low, self.high], axis=-1))
-        return {
-            draw: (ends[draw], self._sum_ramps(draw, ends[draw][:, None]))
-            for draw in np.ndindex(self.constant.shape)
-        }
-
-    def _sum_ramps(self, draw: tuple[int, ...], x: NDArray) -> NDArray:
-        used: tuple[Any, ...] = (*draw, np.flatnonzero(self.weights[draw]))
-        along = np.einsum("str,st->rs", x.T[self.inputs[used]], self.slopes[used])
-        ramps = np.clip((along - self.low[used]) / (self.high[used] - self.low[used]), 0, 1)
-        return self.constant[draw] + np.einsum("rs,s->r", ramps, self.weights[used])
+    def compact(self) -> Self:
+        slots = np.minimum(
+            np.arange(-self.weights.shape[2] // SLOTS_AT_ONCE * -SLOTS_AT_ONCE),
+            self.weights.shape[2] - 1,
+        )
+        padded = jax.tree.map(lambda part: part[:, :, slots] if part.ndim > 2 else part, self)
+        return replace(padded, weights=padded.weights * (slots == np.arange(len(slots))))

@@ -2,21 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbnn.core.arrays import Key
+from jaxbnn.core.model import Prior
 from jaxbnn.core.network import Network
 from jaxbnn.models.atoms import ramps
 from jaxbnn.models.atoms.background import Background
 from jaxbnn.models.atoms.draws import AtomDraws
-from jaxbnn.models.weights.prior.base import Prior
-from jaxbnn.support.checks import number_between, whole_number
+from jaxbnn.models.quantiles import PREDICTIVE_ROWS, Quantiles
+from jaxbnn.support.checks import number_between
+from jaxbnn.support.options import Positive, Share, between, whole
 
-PREDICTIVE_ROWS = 1024
 # Each hyperparameter is a function of one uniform mark.
 HYPER_MARKS = 4
 AMPLITUDE, DECAY, CUTOFF, CORRELATION = range(HYPER_MARKS)
@@ -52,30 +54,19 @@ class Atoms(Prior):
         The weights' correlation is uniform up to this. 0 makes them independent.
     """
 
-    expected_atoms: float = 12.0
-    persistence: float = 0.9
-    smallest_scale: float = 0.03
-    largest_scale: float = 3.0
-    width_bands: int = 8
-    scale_bands: int = 3
-    smooth_terms: int = 16
+    expected_atoms: Annotated[float, between(0, 1e4)] = 12.0
+    persistence: Share = 0.9
+    smallest_scale: Positive = 0.03
+    largest_scale: Positive = 3.0
+    width_bands: Annotated[int, whole(1, 64)] = 8
+    scale_bands: Annotated[int, whole(1, 64)] = 3
+    smooth_terms: Annotated[int, whole(0, 64)] = 16
     largest_correlation: float = 0.9
 
     name = "atoms"
 
     def __post_init__(self) -> None:
-        limits = {
-            "expected_atoms": (0, 1e4),
-            "persistence": (0, 1),
-            "smallest_scale": (0, math.inf),
-            "largest_scale": (0, math.inf),
-        }
-        for name, (low, high) in limits.items():
-            object.__setattr__(self, name, number_between(name, getattr(self, name), low, high))
-        for name in ("width_bands", "scale_bands"):
-            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, 64))
-        terms = whole_number("smooth_terms", self.smooth_terms, 0, 64)
-        object.__setattr__(self, "smooth_terms", terms)
+        super().__post_init__()
         correlation = self.largest_correlation
         if correlation != 0:
             correlation = number_between("largest_correlation", correlation, 0, 1)
@@ -141,7 +132,7 @@ class Atoms(Prior):
         marks[:, ramps.SCALE] = (bands[1] + marks[:, ramps.SCALE]) / self.scale_bands
         return marks
 
-    def sample(self, rng_key: Array, network: Network) -> Array:
+    def sample(self, rng_key: Key, network: Network) -> Array:
         """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
         rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
         marks = self.sample_marks(rng, network.inputs)
@@ -164,7 +155,7 @@ class Atoms(Prior):
         constant, weights, placed = background.added_to(
             jnp.asarray(rng.normal(0, self.largest_scale)),
             jnp.where(np.arange(room) < len(marks), whitened * scales, 0),
-            _place_all(slots, ramps.Quantiles.of(grid)),
+            _place_all(slots, Quantiles.of(grid)),
             jnp.asarray(rng.normal(0, np.exp(self.log_term_scales(hyper, terms)))),
         )
         parts = (constant, weights, *placed)

@@ -1,116 +1,34 @@
-"""The sampler of the atoms prior: its options, and one chain."""
+"""One chain over sets of atoms."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbnn.core import noise as likelihood
-from jaxbnn.core.custom_network import AnyNetwork
-from jaxbnn.core.devices import has_accelerator
-from jaxbnn.core.model import Sampler
+from jaxbnn.core.arrays import Key
+from jaxbnn.core.data import Data
 from jaxbnn.core.program import ONE_THREAD, QUICK_COMPILE, Program, Record, Stage
 from jaxbnn.core.variates import normal, random_words, uniform
 from jaxbnn.models.atoms import ramps
 from jaxbnn.models.atoms.background import Background
-from jaxbnn.models.atoms.moves import atoms as kernel
-from jaxbnn.models.atoms.moves import hyperparameters as atom_hyperparameters
-from jaxbnn.models.atoms.moves.candidates import Dice
-from jaxbnn.models.atoms.prior import HYPER_MARKS, Atoms
-from jaxbnn.models.atoms.state import BORDER, AtomData, AtomModel, Position
-from jaxbnn.models.weights.prior.base import Prior
-from jaxbnn.models.weights.state import Data
-from jaxbnn.posterior import diagnostics
-from jaxbnn.support.checks import whole_number
+from jaxbnn.models.atoms.moves import atoms, hyperparameters
+from jaxbnn.models.atoms.moves.candidates import Variates
+from jaxbnn.models.atoms.prior import HYPER_MARKS
+from jaxbnn.models.atoms.state import BORDER, AtomData, AtomDensity, Chain, Position, Products
+from jaxbnn.models.atoms.warmup import Phase, anneal, schedule
 
 LARGEST_CAPACITY = 1024
-LARGE_TABLE = 2048  # Rows.
 SHORTEST_PADDED = 32768
-FIRST_WORTH, LAST_BLUR = 16, 0.1
-
-
-@dataclass(frozen=True)
-class ReversibleJump(Sampler):
-    """Gibbs steps on a set of atoms. Every step uses all rows, and nothing is tuned.
-
-    Parameters
-    ----------
-    thin
-        Steps between draws. By default 16 with one input and 32 with several.
-    capacity
-        Slots for atoms at the start. They grow whenever a chain fills them.
-    candidates
-        Ramps that a step chooses among. By default 16 with one input and 8 with several, or 64
-        on an accelerator.
-    most_rounds
-        Rounds of `draws` draws are added until the chains have mixed, up to this many. By default
-        8 with one input, and with several 4, or 1 on large tables, where a round takes minutes.
-    """
-
-    thin: int | None = None
-    capacity: int = 46
-    candidates: int | None = None
-    most_rounds: int | None = None
-
-    name = "reversible_jump"
-    default_warmup = 3000
-    prior_family = Atoms
-
-    def __post_init__(self) -> None:
-        limits = {
-            "thin": (1, math.inf),
-            "capacity": (1, LARGEST_CAPACITY),
-            "candidates": (2, 1024),
-            "most_rounds": (1, math.inf),
-        }
-        for name, (low, high) in limits.items():
-            if (value := getattr(self, name)) is not None or name == "capacity":
-                object.__setattr__(self, name, whole_number(name, value, low, high))
-
-    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
-        several = 32, 8, 4 if rows <= LARGE_TABLE else 1
-        thin, on_cpu, most_rounds = (16, 16, 8) if inputs == 1 else several
-        return replace(
-            self,
-            thin=self.thin or thin,
-            candidates=self.candidates or (64 if has_accelerator() else on_cpu),
-            most_rounds=self.most_rounds or most_rounds,
-        )
-
-    def program(self, model: AtomModel, batch_size: int) -> "AtomProgram":
-        assert self.thin and self.candidates and self.most_rounds
-        return AtomProgram(model, self.thin, self.capacity, self.candidates, self.most_rounds)
-
-
-class Chain(NamedTuple):
-    position: Position
-    heat: Array  # Falls from 1 to 0 in steps of `cooling`.
-    cooling: Array
-    was_full: Array
-
-
-@dataclass(frozen=True)
-class Cool:
-    """Begin to blur the likelihood, less and less over `moves` moves.
-
-    Coarse features are then fitted first, which avoids tangles of atoms that cancel each other.
-    """
-
-    moves: int
-
-    def __call__(
-        self, program: "AtomProgram", rng_key: Array, chain: Chain, data: AtomData
-    ) -> tuple[Chain, None]:
-        return chain._replace(heat=jnp.ones(()), cooling=jnp.full((), 1 / self.moves, float)), None
 
 
 @dataclass(frozen=True)
 class AtomProgram(Program):
-    model: AtomModel
+    density: AtomDensity
     thin: int
     capacity: int
     candidates: int
@@ -118,13 +36,8 @@ class AtomProgram(Program):
     # A start for another sampler has no background and never grows. It compiles to the same code.
     is_start: bool = field(default=False, compare=False)
 
-    @property
-    def needs_float64(self) -> bool:
-        return True
-
-    @property
-    def compiler_options(self) -> dict[str, Any] | None:
-        return QUICK_COMPILE | ONE_THREAD
+    needs_float64 = True
+    compiler_options = QUICK_COMPILE | ONE_THREAD
 
     def prepare(self, data: Data) -> AtomData:
         rows, inputs = data.x.shape
@@ -133,7 +46,7 @@ class AtomProgram(Program):
         while length < rows:
             length *= 4
         padding = length - rows if inputs == 1 else 0
-        terms = self.model.prior.terms(inputs)
+        terms = self.density.prior.terms(inputs)
         prepared = AtomData.of(*data, terms, padding)
         if self.is_start:
             constant = np.zeros((rows, inputs))  # No term varies over a constant input.
@@ -142,18 +55,10 @@ class AtomProgram(Program):
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         moves = math.ceil(warmup / self.thin)
-        sampling = Stage("sampling", AtomProgram.move, draws, keep=True)
-        return [
-            *([Stage("warm-up", Cool(2 * moves // 3), 1)] if moves > 1 else []),
-            Stage("warm-up", AtomProgram.move, moves),
-            sampling,
-            *[sampling._replace(is_optional=True)] * (self.most_rounds - 1),
-        ]
+        first = Stage("warm-up", AtomProgram.sweep, moves, schedule=partial(schedule, moves))
+        return first.then_sampling(draws, self.most_rounds)
 
-    def has_mixed(self, records: Record) -> bool:
-        return diagnostics.has_mixed(records.diagnosed)
-
-    def start(self, rng_key: Array, data: AtomData, origin: Any = None) -> tuple[Chain, Record]:
+    def start(self, rng_key: Key, data: AtomData, origin: Any = None) -> tuple[Chain, Record]:
         """Start with no atoms, at the mean of y."""
         slots, zero = self.capacity, jnp.zeros(())
         marks = jnp.zeros((slots, ramps.mark_count(data.inputs)))
@@ -162,28 +67,45 @@ class AtomProgram(Program):
         parameters = self._parameters(
             position, weights, jnp.zeros_like(data.background.norms), data
         )
-        record = Record(parameters, self.model.noise(position, data), jnp.asarray(jnp.inf), {})
-        return Chain(position, zero, zero, jnp.zeros((), bool)), record
+        record = Record(parameters, self.density.noise(position, data), jnp.asarray(jnp.inf), {})
+        return Chain(position, jnp.zeros((), bool)), record
 
-    def move(self, rng_key: Array, chain: Chain, data: AtomData) -> tuple[Chain, Record]:
-        """Advance to the next draw."""
-        model = self.model
+    def sweep(
+        self, rng_key: Key, chain: Chain, data: AtomData, phase: Phase
+    ) -> tuple[Chain, Record]:
+        density = self.density
+        for_atoms, for_hyper, normals = self._variates(rng_key, chain, data)
+        position, extra = anneal(density, chain.position, data, phase)
+        state, info = atoms.run(density, for_atoms, atoms.init(position, data), data, extra)
+        position, products = state.position, state.products
+        position = hyperparameters.step(for_hyper, density, position, products, data, extra)
+        weights = density.sample_weights(normals, position, products, data)
+        # A crowd of atoms while annealing passes, and would only slow the rest of the run.
+        was_full = chain.was_full | (info.is_full.any() & (phase.heat == 0))
+        return Chain(position, was_full), self._record(position, products, *weights, info, data)
+
+    def _variates(
+        self, rng_key: Key, chain: Chain, data: AtomData
+    ) -> tuple[Variates, Array, Array]:
         words = random_words(
             rng_key,
-            *Dice.shapes(self.thin, self.candidates, ramps.mark_count(data.inputs)),
-            atom_hyperparameters.DICE,
+            *Variates.shapes(self.thin, self.candidates, ramps.mark_count(data.inputs)),
+            hyperparameters.VARIATES,
             (2, len(chain.position.active) + 1 + len(data.background.norms)),
         )
-        *for_steps, for_hyper, for_weights = map(uniform, words)
-        dice, normals = Dice(*for_steps), normal(*for_weights)
-        chain, blur = self._cool(chain, data)
-        state, info = kernel.run(model, dice, kernel.init(chain.position, data), data, blur)
-        position = atom_hyperparameters.step(
-            for_hyper, model, state.position, state.products, data, blur
-        )
-        noise = model.noise(position, data)
-        weights, term_weights = model.sample_weights(normals, position, state.products, data)
-        residual, (gram, overlaps) = jnp.append(weights, -1), state.products
+        *for_atoms, for_hyper, for_weights = map(uniform, words)
+        return Variates(*for_atoms), for_hyper, normal(*for_weights)
+
+    def _record(
+        self,
+        position: Position,
+        products: Products,
+        weights: Array,
+        term_weights: Array,
+        info: atoms.Info,
+        data: AtomData,
+    ) -> Record:
+        residual, (gram, overlaps) = jnp.append(weights, -1), products
         squared_error = residual @ (gram @ residual + 2 * overlaps @ term_weights)
         squared_error += data.background.norms @ term_weights**2
         statistics = {
@@ -191,13 +113,11 @@ class AtomProgram(Program):
             "atoms_moved": jnp.sum(info.has_changed & info.wandered),
             "atoms_replaced": jnp.sum(info.has_changed & ~info.wandered),
         }
-        # A crowd of atoms while cooling passes, and would only slow the rest of the run.
-        was_full = chain.was_full | (info.is_full.any() & (chain.heat == 0))
         parameters = self._parameters(position, weights, term_weights, data)
         constant, all_weights, placed = parameters
         diagnosed = constant + all_weights @ jax.vmap(data.diagnosed.footprint)(placed)
-        record = Record(parameters, noise, squared_error / data.rows, statistics, diagnosed)
-        return chain._replace(position=position, was_full=was_full), record
+        noise = self.density.noise(position, data)
+        return Record(parameters, noise, squared_error / data.rows, statistics, diagnosed)
 
     @property
     def can_grow(self) -> bool:
@@ -219,25 +139,6 @@ class AtomProgram(Program):
             active=np.pad(states.position.active, ((0, 0), extra)),
         )
         return states._replace(position=position)
-
-    def _cool(self, chain: Chain, data: AtomData) -> tuple[Chain, Array]:
-        """Lower the heat by one move, and return the blur that goes with it."""
-        heat = jnp.maximum(chain.heat - chain.cooling, 0)
-        mean, mean_square = data.border[1] / data.rows
-        last_blur = LAST_BLUR * jnp.sqrt(jnp.maximum(mean_square - mean**2, 0))
-        # At full heat the data are worth a few rows.
-        blur = last_blur * (jnp.sqrt(data.rows / FIRST_WORTH) / LAST_BLUR) ** heat
-        position = chain.position
-        if self.model.learns_noise:
-            # The blur has stood in for part of the noise, which must now take that part over.
-            noise = jnp.hypot(self.model.noise(position, data), last_blur)
-            log_noise = jnp.where(
-                (chain.heat > 0) & (heat == 0),
-                likelihood.log_from_noise(noise, data.noise_scale),
-                position.log_noise,
-            )
-            position = position._replace(log_noise=log_noise)
-        return chain._replace(position=position, heat=heat), jnp.where(heat > 0, blur, 0)
 
     def _parameters(
         self, position: Position, weights: Array, term_weights: Array, data: AtomData

@@ -8,15 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from jaxbnn.core import noise as likelihood
+from jaxbnn.core.arrays import Flag, Scalar, stored_as
+from jaxbnn.core.noise import log_noise_prior, noise_from_log
 from jaxbnn.mcmc import marginal
+from jaxbnn.mcmc.mixing import diagnosed_rows
 from jaxbnn.models.atoms.background import Background
 from jaxbnn.models.atoms.design import Design, RowDesign, SortedDesign
 from jaxbnn.models.atoms.prior import Atoms
-from jaxbnn.models.atoms.ramps import SCALE, Quantiles
-from jaxbnn.posterior.diagnostics import diagnosed_rows
+from jaxbnn.models.atoms.ramps import SCALE
+from jaxbnn.models.quantiles import Quantiles
 
 BORDER = 2  # The Gram matrix ends with the constant, then y.
 
@@ -52,13 +55,20 @@ class AtomData(NamedTuple):
         return len(self.quantiles.values)
 
 
+@stored_as("marks active log_noise hyper")
 class Position(NamedTuple):
     """A set of atoms in slots of fixed capacity, the noise, and the prior's hyperparameters."""
 
-    marks: Array  # (capacity, marks)
-    active: Array  # (capacity,)
-    log_noise: Array
+    marks: Float[Array, "slots marks"]
+    active: Bool[Array, " slots"]
+    log_noise: Scalar
     hyper: Array  # Marks in the unit cube, which matter only with one input.
+
+
+@stored_as("position was_full")
+class Chain(NamedTuple):
+    position: Position
+    was_full: Flag
 
 
 class Products(NamedTuple):
@@ -69,7 +79,7 @@ class Products(NamedTuple):
 
 
 @dataclass(frozen=True)
-class AtomModel:
+class AtomDensity:
     """The number of rows is left to the data, so that it does not decide what is compiled."""
 
     prior: Atoms
@@ -77,27 +87,27 @@ class AtomModel:
 
     def noise(self, position: Position, data: AtomData) -> Array:
         if self.learns_noise:
-            return likelihood.noise_from_log(position.log_noise, data.noise_scale)
+            return noise_from_log(position.log_noise, data.noise_scale)
         return data.noise_scale
 
-    def weight_prior(self, position: Position, data: AtomData) -> marginal.Normal:
+    def weight_prior(self, position: Position, data: AtomData) -> marginal.CorrelatedNormal:
         """The prior of each slot's weight, then of the constant."""
         prior = self.prior
-        return marginal.Normal(
+        return marginal.CorrelatedNormal(
             jnp.append(prior.log_scales(position.marks[:, SCALE]), math.log(prior.largest_scale)),
             jnp.append(position.active, False),
             prior.correlation(position.hyper, data.inputs),
         )
 
     def log_density(
-        self, position: Position, products: Products, data: AtomData, blur: Array
-    ) -> Array:
-        """The log-posterior given the atoms. `blur` is extra noise, which only warm-up uses."""
-        noise = jnp.hypot(self.noise(position, data), blur)
+        self, position: Position, products: Products, data: AtomData, extra_noise: Scalar
+    ) -> Scalar:
+        """The log-posterior given the atoms. Only warm-up has `extra_noise`."""
+        noise = jnp.hypot(self.noise(position, data), extra_noise)
         gram, value = marginal.without_orthogonal(*products, *self._terms(position, data), noise)
         value += marginal.log_marginal(gram, self.weight_prior(position, data), noise, data.rows)
         if self.learns_noise:
-            value += likelihood.log_noise_prior(position.log_noise)
+            value += log_noise_prior(position.log_noise)
         return value
 
     def term_shares(self, position: Position, data: AtomData, noise: Array) -> Array:

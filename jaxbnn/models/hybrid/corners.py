@@ -9,20 +9,23 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float, Int
 
+from jaxbnn.core.arrays import Rows, Scalar, stored_as
 from jaxbnn.core.network import matmul
-from jaxbnn.core.rows import map_long
-from jaxbnn.models.atoms import ramps
+from jaxbnn.core.rows import map_rows
+from jaxbnn.models.quantiles import NARROWEST_IN_FLOAT32, NEAR_ZERO, Quantiles
 
 FACES = 3
 
 
+@stored_as("input centre width side")
 class Faces(NamedTuple):
     """The marks of faces, in arrays of one shape."""
 
     input: Array
     centre: Array  # A quantile of the input.
-    width: Array  # In [0, 1]: see `ramps.width_from_mark`.
+    width: Array  # In [0, 1]: see `width_from_mark`.
     side: Array  # 1 if the box lies above the face, -1 if below, 0 if there is no face.
 
 
@@ -34,34 +37,33 @@ class Placed(NamedTuple):
     edge: Array
 
 
+@stored_as("faces band weights constant")
 class Corners(NamedTuple):
     """A fixed number of slots. The marks of an empty slot, or of an absent face, mean nothing."""
 
     faces: Faces  # (slots, FACES)
-    band: Array  # Of the weight's scale, from 1. An empty slot has 0.
-    weights: Array
-    constant: Array
+    band: Int[Array, " slots"]  # Of the weight's scale, from 1. An empty slot has 0.
+    weights: Float[Array, " slots"]
+    constant: Scalar
+
+    def placed(self, quantiles: Quantiles) -> Placed:
+        return place(self.faces._replace(side=self.faces.side * self.is_present), quantiles)
 
     @property
     def is_present(self) -> Array:
         return (self.faces.side != 0) & (self.band > 0)[:, None]
 
 
-def place(faces: Faces, quantiles: ramps.Quantiles) -> Placed:
-    width = ramps.width_from_mark(faces.width, quantiles.rows)
-    shares = faces.centre[..., None] + jnp.array([-0.5, 0.5]) * width[..., None]
-    low, high = jnp.moveaxis(quantiles.at(faces.input[..., None], shares), -1, 0)
+def place(faces: Faces, quantiles: Quantiles) -> Placed:
+    low, high = quantiles.ends(faces.input, faces.centre, faces.width)
     edge = jnp.where(faces.side > 0, high, low)
-    narrowest = ramps.NARROWEST_IN_FLOAT32 * jnp.maximum(jnp.abs(edge), ramps.NEAR_ZERO)
+    narrowest = NARROWEST_IN_FLOAT32 * jnp.maximum(jnp.abs(edge), NEAR_ZERO)
     slope = faces.side / jnp.maximum(high - low, narrowest)
     return Placed(faces.input, slope.astype(jnp.float32), edge.astype(jnp.float32))
 
 
-def values(placed: Placed, x: Array) -> Array:
-    """The (slots, choices, rows) values of corners at (columns, rows) inputs.
-
-    `placed` is (slots, FACES - 1 + choices): the last face may have several choices.
-    """
+def values(placed: Placed, x: Float[Array, "columns rows"]) -> Float[Array, "slots choices rows"]:
+    """`placed` is (slots, FACES - 1 + choices): the last face may have several choices."""
     # XLA's CPU loops are scalar, and six times as slow, if a gather or a slice is fused last.
     rows = jax.lax.optimization_barrier(x.at[placed.input].get(mode="promise_in_bounds"))
 
@@ -73,6 +75,5 @@ def values(placed: Placed, x: Array) -> Array:
     return jax.nn.relu(1 - shared - shortfall(slice(FACES - 1, None)))
 
 
-def total(placed: Placed, weights: Array, x: Array) -> Array:
-    """The weighted sum of (slots, FACES) corners at (columns, rows) inputs."""
-    return map_long(lambda block: matmul(weights, values(placed, block)[:, 0]), x)
+def total(placed: Placed, weights: Float[Array, " slots"], x: Float[Array, "columns rows"]) -> Rows:
+    return map_rows(lambda block: matmul(weights, values(placed, block)[:, 0]), x)

@@ -1,17 +1,21 @@
 """The training rows in the form that the hybrid sampler takes."""
 
+import math
 from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 from jax import Array
+from jaxtyping import Float32
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
-from jaxbnn.core.rows import long_padding
-from jaxbnn.models.atoms.ramps import Quantiles
-from jaxbnn.posterior.diagnostics import diagnosed_rows
+from jaxbnn.core.arrays import Rows
+from jaxbnn.mcmc.mixing import diagnosed_rows
+from jaxbnn.models.quantiles import Quantiles
+from jaxbnn.models.weights.warmup.embedding import ROWS_AT_ONCE
 
+LONG = 2**16  # Rows, beyond which a sweep no longer does all its work on all of them.
 SCREENED = 12  # Gates open at the start, if there are more inputs than ports.
 SCREENING_BINS = 8
 
@@ -19,9 +23,9 @@ SCREENING_BINS = 8
 class HybridData(NamedTuple):
     """Rows and columns are padded, so that tables of similar shape share their compiled code."""
 
-    x: Array  # (columns, rows), in float32.
-    y: Array
-    is_real: Array  # 1 for a row, 0 for padding.
+    x: Float32[Array, "columns rows"]
+    y: Rows
+    is_real: Rows  # 1 for a row, 0 for padding.
     inputs: Array  # How many columns are real.
     quantiles: Quantiles
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
@@ -33,7 +37,7 @@ class HybridData(NamedTuple):
         cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, ports: int, row_multiple: int
     ) -> Self:
         x, y = np.asarray(x, np.float32), np.asarray(y, np.float64)
-        (rows, inputs), padding = x.shape, long_padding(len(y), row_multiple)
+        (rows, inputs), padding = x.shape, row_padding(len(y), row_multiple)
         opened = np.arange(inputs) if inputs <= ports else _screen(x, y, min(SCREENED, ports))
         x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
         parts = (
@@ -51,6 +55,12 @@ class HybridData(NamedTuple):
     @property
     def rows(self) -> Array:
         return self.quantiles.rows
+
+
+def row_padding(rows: int, batch_size: int) -> int:
+    """To whole batches and, for a long table, whole blocks of rows."""
+    is_long = rows + -rows % batch_size > LONG
+    return -rows % (math.lcm(batch_size, ROWS_AT_ONCE) if is_long else batch_size)
 
 
 def _screen(x: NDArray, y: NDArray, count: int) -> NDArray:

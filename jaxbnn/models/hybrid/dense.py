@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 
+from jaxbnn.core.arrays import Rows, Theta
 from jaxbnn.core.network import layer_product
-from jaxbnn.core.rows import map_long
+from jaxbnn.core.rows import map_rows
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,17 @@ class Dense:
     def size(self) -> int:
         return sum(fan_out * fan_in for fan_out, fan_in in self.shapes)
 
-    def unflatten(self, theta: Array) -> list[Array]:
+    def unflatten(self, theta: Theta) -> list[Array]:
         parts = jax.lax.split(theta, [fan_out * fan_in for fan_out, fan_in in self.shapes])
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def flatten(self, layers: list[Array]) -> Array:
         return jnp.concatenate([layer.ravel() for layer in layers])
 
-    def read(self, x: Array, ports: Array) -> Array:
-        """The (ports + 1, rows) input layer for (columns, rows) inputs.
-
-        An empty port is -1. It reads some column, through weights that are zero.
-        """
+    def read(
+        self, x: Float[Array, "columns rows"], ports: Int[Array, " ports"]
+    ) -> Float[Array, "ports+1 rows"]:
+        """The input layer. An empty port is -1, and reads some column through zero weights."""
         return jnp.pad(x[ports], ((0, 1), (0, 0)), constant_values=1)
 
     def activations(self, layers: list[Array], inputs: Array) -> list[Array]:
@@ -56,18 +57,18 @@ class Dense:
             activations.append(jnp.where(self.is_constant[:, None], 1, hidden))
         return activations
 
-    def outputs(self, layers: list[Array], last_activations: Array) -> tuple[Array, Array]:
+    def outputs(self, layers: list[Array], last_activations: Array) -> tuple[Rows, Rows]:
         """The part of f, and the log of the factor on the noise."""
         value, tilt = layer_product(layers[-1], last_activations)
         return value, self.largest_tilt * jnp.tanh(tilt / (self.largest_tilt or 1))
 
-    def apply(self, theta: Array, inputs: Array) -> tuple[Array, Array]:
+    def apply(self, theta: Theta, inputs: Array) -> tuple[Rows, Rows]:
         layers = self.unflatten(theta)
         return self.outputs(layers, self.activations(layers, inputs)[-1])
 
-    def on_table(self, theta: Array, x: Array, ports: Array) -> tuple[Array, Array]:
+    def on_table(self, theta: Theta, x: Array, ports: Array) -> tuple[Rows, Rows]:
         """`apply` at all (columns, rows) training inputs."""
-        return map_long(lambda block: self.apply(theta, self.read(block, ports)), x)
+        return map_rows(lambda block: self.apply(theta, self.read(block, ports)), x)
 
     @property
     def is_constant(self) -> np.ndarray:

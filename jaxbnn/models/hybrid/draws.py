@@ -1,33 +1,34 @@
 """Sampled hybrids: their values, their noise, and the ReLU networks that they are."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
-from operator import itemgetter
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import Float
 from numpy.typing import NDArray
 
+from jaxbnn.core.draws import Draws, Outputs, filled_first
 from jaxbnn.core.network import Network
-from jaxbnn.core.row_blocks import over_row_blocks
 from jaxbnn.models.hybrid import corners
 from jaxbnn.models.hybrid.dense import Dense
 
-ROWS_AT_ONCE = 128
-SLOTS_AT_ONCE = 64  # Rounding lets most fits share their compiled code.
 LARGEST_THETA = 2**30  # Numbers in all draws.
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class HybridDraws:
+class HybridDraws(Draws):
     """f(x) = the dense part + constant + the sum over corners of weight · corner(x).
 
-    Every array after the first two has leading axes (chains, draws). Empty slots have weight 0.
+    Empty slots have weight 0.
     """
 
-    sizes: NDArray  # Columns of x, and the dense part's depth and width.
-    largest_tilt: NDArray
+    columns: int = field(metadata={"static": True})
+    dense: Dense = field(metadata={"static": True})
     dense_theta: NDArray
     ports: NDArray
     untilted_noise: NDArray
@@ -37,46 +38,59 @@ class HybridDraws:
     slopes: NDArray
     edges: NDArray
 
+    kind = "hybrid"
+    stored_as = (
+        *("dense_theta", "ports", "untilted_noise", "constant"),
+        *("weights", "inputs", "slopes", "edges"),
+    )
+
     @classmethod
     def of(cls, columns: int, dense: Dense, parameters: Any) -> Self:
-        theta, ports, noise, constant, weights, inputs, slopes, edges = map(np.asarray, parameters)
-        return cls(
-            np.array([columns, dense.depth, dense.width]),
-            np.array(dense.largest_tilt),
-            theta,
-            ports.astype(np.int32),
-            noise,
-            constant.astype(np.float32),
-            weights.astype(np.float32),
-            inputs.astype(np.int32),
-            slopes,
-            edges,
+        arrays = map(np.asarray, parameters)
+        narrowed = (own.astype(np.int32 if own.dtype.kind == "i" else np.float32) for own in arrays)
+        return cls(columns, dense, *narrowed)
+
+    @classmethod
+    def restored(cls, arrays: dict[str, NDArray], network: Any) -> Self:
+        columns, depth, width = arrays["sizes"].tolist()
+        dense = Dense(arrays["ports"].shape[-1], depth, width, float(arrays["largest_tilt"]))
+        return cls(columns, dense, *(arrays[name] for name in cls.stored_as))
+
+    def arrays(self) -> dict[str, NDArray]:
+        sizes = np.array([self.columns, self.dense.depth, self.dense.width])
+        return super().arrays() | {
+            "sizes": sizes,
+            "largest_tilt": np.array(self.dense.largest_tilt),
+        }
+
+    def apply(self, x: Float[Array, "rows inputs"]) -> Outputs:
+        draw: Any = self
+        columns, placed = (
+            jax.lax.optimization_barrier(x.T),
+            corners.Placed(draw.inputs, draw.slopes, draw.edges),
         )
+        values, tilts = self.dense.apply(draw.dense_theta, self.dense.read(columns, draw.ports))
+        values += draw.constant + corners.total(placed, draw.weights, columns)
+        return Outputs(values, draw.untilted_noise * jnp.exp(tilts))
 
-    @property
-    def dense(self) -> Dense:
-        _, depth, width = self.sizes.tolist()
-        return Dense(self.ports.shape[-1], depth, width, float(self.largest_tilt))
-
-    def evaluate(self, x: NDArray) -> NDArray:
-        """The (chains, draws, rows) outputs at inputs in the network's units."""
-        return self._outputs(x)[0]
-
-    def evaluate_with_noise(self, x: NDArray) -> tuple[NDArray, NDArray]:
-        values, tilts = self._outputs(x)
-        return values, self.untilted_noise[..., None] * np.exp(tilts, dtype=float)
+    def compact(self) -> Self:
+        kept = filled_first(self.weights)
+        slots = {
+            name: getattr(self, name)[kept] for name in ("weights", "inputs", "slopes", "edges")
+        }
+        return replace(self, **slots)
 
     def uses_inputs(self) -> NDArray[np.bool_]:
-        """(chains, draws, columns): whether the input's gate is open, or a corner has it."""
+        """Whether the input's gate is open, or a corner has it."""
         faces = np.where(self.slopes != 0, self.inputs, -1).reshape(*self.constant.shape, -1)
-        uses = np.zeros((*self.constant.shape, self.sizes[0] + 1), bool)
+        uses = np.zeros((*self.constant.shape, self.columns + 1), bool)
         np.put_along_axis(uses, np.concatenate([self.ports, faces], axis=-1), True, axis=-1)
         return uses[..., :-1]
 
     @property
     def network(self) -> Network:
         faces = int(np.sum(self.slopes != 0, axis=(-2, -1)).max())
-        return Network(int(self.sizes[0]), self.dense.depth, self.dense.width - 1 + faces)
+        return Network(self.columns, self.dense.depth, self.dense.width - 1 + faces)
 
     @cached_property
     def theta(self) -> NDArray:
@@ -117,33 +131,3 @@ class HybridDraws:
         layers[-1][0][0, units] = self.weights[draw][filled]
         layers[-1][1][0] += self.constant[draw]
         return np.concatenate([part.ravel() for layer in layers for part in layer])
-
-    @cached_property
-    def _packed(self) -> list[tuple]:
-        """Each chain's draws, with about as many slots as the fullest needs."""
-        is_empty = self.weights == 0
-        needed = SLOTS_AT_ONCE * (1 + (~is_empty).sum(axis=-1).max() // SLOTS_AT_ONCE)
-        filled_first = np.argsort(is_empty, axis=-1, kind="stable")[..., :needed]
-        kept = (*np.indices(filled_first.shape)[:2], filled_first)
-        placed = corners.Placed(self.inputs[kept], self.slopes[kept], self.edges[kept])
-        parts = self.dense_theta, self.ports, self.constant, self.weights[kept], placed
-        return [jax.tree.map(itemgetter(chain), parts) for chain in range(len(self.constant))]
-
-    def _outputs(self, x: NDArray) -> NDArray:
-        """f and the noise's tilt, as (2, chains, draws, rows)."""
-        with jax.enable_x64(False):
-            both = over_row_blocks(partial(_each_draw, self.dense), self._packed, x, ROWS_AT_ONCE)
-        return np.moveaxis(both, 2, 0)
-
-
-@partial(jax.jit, static_argnums=0)
-def _each_draw(dense: Dense, draws: tuple, x: jax.Array) -> jax.Array:
-    columns = jax.lax.optimization_barrier(x.T)
-
-    def one(draw: tuple) -> jax.Array:
-        theta, ports, constant, weights, placed = draw
-        values, tilts = dense.apply(theta, dense.read(columns, ports))
-        values += constant + corners.total(placed, weights, columns)
-        return jax.numpy.stack([values, tilts])
-
-    return jax.lax.map(one, draws)

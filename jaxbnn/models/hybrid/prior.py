@@ -2,24 +2,39 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbnn.core.arrays import Key
+from jaxbnn.core.model import Prior
 from jaxbnn.core.network import Network
-from jaxbnn.models.atoms.prior import PREDICTIVE_ROWS
-from jaxbnn.models.atoms.ramps import Quantiles
-from jaxbnn.models.hybrid.dense import Dense
-from jaxbnn.models.hybrid.simulation import simulate
-from jaxbnn.models.hybrid.state import HybridModel
-from jaxbnn.models.weights.prior.base import Prior
-from jaxbnn.support.checks import number_between, whole_number
+from jaxbnn.models.quantiles import PREDICTIVE_ROWS, Quantiles
+from jaxbnn.support.checks import number_between
+from jaxbnn.support.options import whole
 
 SLOT_MULTIPLE = 16  # The sampler moves corners in blocks.
 MOST_PORTS = 63
+
+# The prior probability of m + 1 open gates over that of m. One is always open, for the corners.
+ONE_MORE_GATE = 0.5
+
+# The dense part. Each learned scale is log-uniform over its range.
+PORT_SCALES = 0.002, 4.0
+OUTPUT_SCALES = 0.001, 1.0
+FIRST_BIAS, HIDDEN_BIAS, OUTPUT_BIAS = 1.0, 0.3, 1.0
+HIDDEN_GAIN = 2.0  # A hidden weight's variance, times the width.
+SLAB_PROBABILITY, SPIKE_OVER_SLAB = 0.3, 0.15
+SLAB = (SLAB_PROBABILITY + (1 - SLAB_PROBABILITY) * SPIKE_OVER_SLAB**2) ** -0.5  # Variance 1.
+
+# The corners.
+WEIGHT_SCALES = np.geomspace(0.005, 2.0, 6)
+CONSTANT_SCALE = 3.0
+WIDTH_BANDS = 8
+CLOSED_SHARE = 1e-3  # Of the faces, for a closed input, times the number of inputs.
 
 
 @dataclass(frozen=True)
@@ -42,30 +57,22 @@ class Hybrid(Prior):
         down. 1 keeps it constant. The default is 7 up to 10,000 rows, and falls to 1.6 by 40,000.
     """
 
-    width: int | None = None
-    depth: int = 3
-    corners: int | None = None
-    most_inputs: int | None = None
+    width: Annotated[int, whole(2, 1024)] | None = None
+    depth: Annotated[int, whole(2, 16)] = 3
+    corners: Annotated[int, whole(1, 8192)] | None = None
+    most_inputs: Annotated[int, whole(2, 1023)] | None = None
     noise_variation: float | None = None
 
     name = "hybrid"
 
     def __post_init__(self) -> None:
-        limits = {
-            "width": (2, 1024),
-            "depth": (2, 16),
-            "corners": (1, 8192),
-            "most_inputs": (2, 1023),
-        }
-        for name, (low, high) in limits.items():
-            if (value := getattr(self, name)) is not None or name == "depth":
-                object.__setattr__(self, name, whole_number(name, value, low, high))
+        super().__post_init__()
         if (variation := self.noise_variation) is not None:
             if variation != 1:
                 number_between("noise_variation, unless 1,", variation, 1, 1000)
             object.__setattr__(self, "noise_variation", float(variation))
 
-    def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, None]:
+    def complete(self, rows: int, inputs: int, network: Any) -> tuple[Self, None]:
         super().complete(rows, inputs, network)
         corners = self.corners or min(384, 4 * math.sqrt(128 * math.ceil(rows / 128)))
         return replace(
@@ -78,18 +85,15 @@ class Hybrid(Prior):
             noise_variation=self.noise_variation or round(max(1.6, 7 ** min(1, 1e4 / rows)), 1),
         ), None
 
-    def model(self, learns_noise: bool) -> HybridModel:
-        assert self.most_inputs and self.width and self.corners and self.noise_variation
-        largest_tilt = math.log(self.noise_variation) * learns_noise
-        dense = Dense(self.most_inputs, self.depth, self.width, largest_tilt)
-        return HybridModel(dense, self.corners, learns_noise)
-
-    def sample(self, rng_key: Array, network: Network) -> Array:
+    def sample(self, rng_key: Key, network: Network) -> Array:
         """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
+        from jaxbnn.models.hybrid.simulation import simulate
+        from jaxbnn.models.hybrid.state import HybridDensity
+
         rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
         grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
-        model = self.complete(len(grid), network.inputs, None)[0].model(learns_noise=False)
-        draws = simulate(rng, model, Quantiles.of(grid), 1)
+        density = HybridDensity.of(self.complete(len(grid), network.inputs, None)[0], False)
+        draws = simulate(rng, density, Quantiles.of(grid), 1)
         if network.depth != self.depth or network.width < draws.network.width:
             raise ValueError(
                 f"This draw needs a network of depth {self.depth} and width at least "

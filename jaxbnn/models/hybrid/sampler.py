@@ -6,19 +6,19 @@ from typing import Self
 
 import numpy as np
 
-from jaxbnn.core.custom_network import AnyNetwork
-from jaxbnn.core.model import Sampler
-from jaxbnn.core.program import Program
-from jaxbnn.core.rows import LONG, LONG_BLOCK, long_padding
+from jaxbnn.core.likelihood import Likelihood
+from jaxbnn.core.model import Sampler, Settings
+from jaxbnn.core.program import Pilot, Program
+from jaxbnn.models.hybrid.data import LONG, row_padding
 from jaxbnn.models.hybrid.moves.corners import BLOCK
+from jaxbnn.models.hybrid.pilot import HybridPilot
 from jaxbnn.models.hybrid.prior import Hybrid
 from jaxbnn.models.hybrid.program import HybridProgram
-from jaxbnn.models.hybrid.state import HybridModel
-from jaxbnn.models.hybrid.warmup import HybridPilot
-from jaxbnn.models.weights.prior.base import Prior
-from jaxbnn.support.checks import number_between, whole_number
+from jaxbnn.models.hybrid.state import HybridDensity
+from jaxbnn.models.weights.warmup.embedding import ROWS_AT_ONCE
+from jaxbnn.support.options import Count, Positive
 
-LARGE_TABLE = 16384  # Rows.
+LARGE_TABLE = 16384  # Rows, from which a round takes minutes.
 
 
 @dataclass(frozen=True)
@@ -43,26 +43,23 @@ class Alternating(Sampler):
         Multiplies the tuned step size. Halving it shows whether discretisation matters.
     """
 
-    gradients: int | None = None
-    passes: int | None = None
-    flips: int | None = None
-    most_rounds: int | None = None
-    step_scale: float = 1.0
-    visits: int | None = None
-    pilot_rows: int | None = None
+    gradients: Count | None = None
+    passes: Count | None = None
+    flips: Count | None = None
+    most_rounds: Count | None = None
+    step_scale: Positive = 1.0
+    visits: Count | None = None
+    pilot_rows: Count | None = None
 
     name = "alternating"
     default_warmup = 120
-    prior_family = Hybrid
+    prior_family = default_prior = Hybrid
 
-    def __post_init__(self) -> None:
-        for name in "gradients", "passes", "flips", "visits", "pilot_rows", "most_rounds":
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, whole_number(name, value, 1))
-        object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
+    def accepts(self, likelihood: Likelihood) -> bool:
+        return likelihood.has_augmentation
 
-    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
-        assert isinstance(prior, Hybrid) and prior.corners
+    def complete(self, settings: Settings) -> Self:
+        rows, inputs, prior = settings.rows, settings.inputs, settings.prior
         visits = self.visits or prior.corners * min(1, LONG / rows)
         pilot_rows = self.pilot_rows or (LARGE_TABLE if rows > LONG else rows)
         return replace(
@@ -80,17 +77,20 @@ class Alternating(Sampler):
         size = min(rows, requested) if requested else 128 if rows <= 4096 else 256
         # A long table is padded to whole batches and whole blocks, which other sizes make vast.
         return (
-            size if long_padding(rows, size) < max(size, LONG_BLOCK) else 2 ** int(math.log2(size))
+            size if row_padding(rows, size) < max(size, ROWS_AT_ONCE) else 2 ** int(math.log2(size))
         )
 
-    def program(self, model: HybridModel, batch_size: int) -> Program:
+    def program(self, density: HybridDensity, batch_size: int) -> Program:
         assert self.gradients and self.passes and self.flips and self.visits and self.most_rounds
         work = self.gradients, self.passes, self.flips, self.visits
         pilot = None
         if rows := self.pilot_rows:
-            brief = _gradients(rows), 1, self.flips, model.slots
-            pilot = HybridPilot(model, min(batch_size, rows), *brief, self.step_scale, 1, rows=rows)
-        return HybridProgram(model, batch_size, *work, self.step_scale, self.most_rounds, pilot)
+            brief = _gradients(rows), 1, self.flips, density.slots
+            own = HybridPilot(density, min(batch_size, rows), *brief, self.step_scale, 1, rows=rows)
+            pilot = Pilot(own, self.default_warmup)
+        return HybridProgram(
+            density, batch_size, *work, self.step_scale, self.most_rounds, pilot, rows or 1
+        )
 
 
 def _gradients(rows: int) -> int:

@@ -7,19 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.core.noise import NOISE_FLOOR
-from jaxbnn.models.atoms.ramps import Quantiles
-from jaxbnn.models.hybrid import corners
-from jaxbnn.models.hybrid import state as prior
+from jaxbnn.models.hybrid import corners, prior
 from jaxbnn.models.hybrid.draws import HybridDraws
-from jaxbnn.models.hybrid.state import Gates, HybridModel
+from jaxbnn.models.hybrid.state import Gates, HybridDensity
+from jaxbnn.models.quantiles import Quantiles
 
 
 def simulate(
-    rng: np.random.Generator, model: HybridModel, quantiles: Quantiles, count: int
+    rng: np.random.Generator, density: HybridDensity, quantiles: Quantiles, count: int
 ) -> HybridDraws:
     """One chain of `count` draws, whose noise is that of targets with spread 1."""
-    dense, columns = model.dense, len(quantiles.values)
-    slots, faces = (count, model.slots), (count, model.slots, corners.FACES)
+    dense, columns = density.dense, len(quantiles.values)
+    slots, faces = (count, density.slots), (count, density.slots, corners.FACES)
 
     def log_uniform(limits: tuple[float, float], size: int) -> Any:
         return rng.uniform(np.log(limits[0]), np.log(limits[1]), (count, size))
@@ -44,10 +43,10 @@ def simulate(
 
     in_slab = rng.uniform(size=(count, dense.size)) < prior.SLAB_PROBABILITY
     relative: Any = np.where(
-        model.is_bias, 1, prior.SLAB * np.where(in_slab, 1, prior.SPIKE_OVER_SLAB)
+        density.is_bias, 1, prior.SLAB * np.where(in_slab, 1, prior.SPIKE_OVER_SLAB)
     )
     gates = Gates(ports, log_uniform(prior.PORT_SCALES, dense.ports), ports)
-    scales = jax.vmap(model.weight_scales)(gates, log_uniform(prior.OUTPUT_SCALES, 2), relative)
+    scales = jax.vmap(density.weight_scales)(gates, log_uniform(prior.OUTPUT_SCALES, 2), relative)
     theta = np.float32(scales * rng.normal(size=scales.shape))
 
     is_filled = of_learned_kind(2, slots)

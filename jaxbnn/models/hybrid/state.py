@@ -1,42 +1,31 @@
-"""The hybrid posterior: its unknowns, and the parts of its prior."""
+"""The hybrid posterior: its unknowns, and their density."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float, Int
 
-from jaxbnn.core import noise as likelihood
+from jaxbnn.core.arrays import Rows, Scalar, Theta, stored_as
+from jaxbnn.core.likelihood import Likelihood, Observed, Shape
+from jaxbnn.core.noise import noise_from_log
+from jaxbnn.likelihoods.normal import Normal
+from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.corners import Corners
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.dense import Dense
 
-# The prior probability of m + 1 open gates over that of m. One is always open, for the corners.
-ONE_MORE_GATE = 0.5
 
-# The dense part. Each learned scale is log-uniform over its range.
-PORT_SCALES = 0.002, 4.0
-OUTPUT_SCALES = 0.001, 1.0
-FIRST_BIAS, HIDDEN_BIAS, OUTPUT_BIAS = 1.0, 0.3, 1.0
-HIDDEN_GAIN = 2.0  # A hidden weight's variance, times the width.
-SLAB_PROBABILITY, SPIKE_OVER_SLAB = 0.3, 0.15
-SLAB = (SLAB_PROBABILITY + (1 - SLAB_PROBABILITY) * SPIKE_OVER_SLAB**2) ** -0.5  # Variance 1.
-
-# The corners.
-WEIGHT_SCALES = np.geomspace(0.005, 2.0, 6)
-CONSTANT_SCALE = 3.0
-WIDTH_BANDS = 8
-CLOSED_SHARE = 1e-3  # Of the faces, for a closed input, times the number of inputs.
-
-
+@stored_as("ports log_scales rates")
 class Gates(NamedTuple):
     """The open inputs, one a port. An empty port has input -1, and its other entries are idle."""
 
-    ports: Array
-    log_scales: Array  # Of the port's weights in the dense part.
-    rates: Array  # How often corners choose the input, relative to the other open ones.
+    ports: Int[Array, " ports"]
+    log_scales: Float[Array, " ports"]  # Of the port's weights in the dense part.
+    rates: Float[Array, " ports"]  # How often corners choose it, relative to the other open ones.
 
     @property
     def is_used(self) -> Array:
@@ -55,12 +44,12 @@ class Gates(NamedTuple):
 
     def shares(self, data: HybridData) -> Array:
         """The probability that a face lies along each column."""
-        closed = CLOSED_SHARE / data.inputs
+        closed = prior.CLOSED_SHARE / data.inputs
         left = 1 - closed * (data.inputs - self.is_used.sum())
         return self.by_input(left * self.rates / self.total_rate, closed, data)
 
 
-class Tastes(NamedTuple):
+class Frequencies(NamedTuple):
     """The learned log probabilities of a corner's kind. Each has a flat Dirichlet prior."""
 
     filled: Array  # That a slot is empty, and that it is filled.
@@ -69,46 +58,80 @@ class Tastes(NamedTuple):
     widths: Array  # Of a face's width.
 
 
+@stored_as(
+    "theta gates log_output_scales corners log_noise", "dense_values tilts corner_values shape"
+)
 class Position(NamedTuple):
     """The unknowns that last from sweep to sweep, and the values on the rows that they give."""
 
-    theta: Array
+    theta: Theta
     gates: Gates
-    log_output_scales: Array
+    log_output_scales: Float[Array, "2"]  # Of f and of the tilt.
     corners: Corners
-    log_noise: Array
+    log_noise: Scalar
     dense_values: Array
-    tilts: Array
+    tilts: Array  # A row's noise is the noise times exp(tilt).
     corner_values: Array
+    shape: Shape = None
 
-    def residuals(self, data: HybridData) -> Array:
-        return data.is_real * (data.y - self.dense_values - self.corner_values)
+    @property
+    def f(self) -> Rows:
+        return self.dense_values + self.corner_values
 
 
 @dataclass(frozen=True)
-class HybridModel:
+class HybridDensity:
     dense: Dense
     slots: int
     learns_noise: bool
+    likelihood: Likelihood = field(default_factory=Normal)
+
+    @classmethod
+    def of(cls, own: prior.Hybrid, learns_noise: bool) -> Self:
+        assert own.most_inputs and own.width and own.corners and own.noise_variation
+        largest_tilt = math.log(own.noise_variation) * learns_noise
+        return cls(
+            Dense(own.most_inputs, own.depth, own.width, largest_tilt), own.corners, learns_noise
+        )
+
+    def observed(self, position: Position, data: HybridData) -> Observed:
+        noise = self.noise(position.log_noise, data) * jnp.exp(position.tilts)
+        return Observed(self.likelihood, data.y, noise, position.shape)
+
+    def log_likelihood(self, position: Position, data: HybridData) -> Scalar:
+        """Up to a constant."""
+        total = self.likelihood.total(data.y, position.f, position.tilts, data.is_real)
+        return total(self.noise(position.log_noise, data), position.shape)
+
+    def with_dense(
+        self, position: Position, theta: Theta, gates: Gates, data: HybridData
+    ) -> Position:
+        """The position with another dense part, and its values on the rows."""
+        values, tilts = (
+            own.astype(float) for own in self.dense.on_table(theta, data.x, gates.ports)
+        )
+        return position._replace(theta=theta, gates=gates, dense_values=values, tilts=tilts)
 
     def noise(self, log_noise: Array, data: HybridData) -> Array:
         """The noise where its tilt is 0."""
         if self.learns_noise:
-            return likelihood.noise_from_log(log_noise, data.noise_scale)
+            return noise_from_log(log_noise, data.noise_scale)
         return data.noise_scale
 
     def weight_scales(
-        self, gates: Gates, log_output_scales: Array, relative: Array | float
-    ) -> Array:
+        self, gates: Gates, log_output_scales: Array, relative: Theta | float
+    ) -> Theta:
         """Each dense weight's prior standard deviation, or 0 if it is idle.
 
         `relative` says whether the weight lies in the spike or the slab, as a factor.
         """
         dense = self.dense
-        first = jnp.append(gates.is_used * jnp.exp(gates.log_scales), FIRST_BIAS)
-        hidden = np.where(dense.is_constant, HIDDEN_BIAS, math.sqrt(HIDDEN_GAIN / dense.width))
+        first = jnp.append(gates.is_used * jnp.exp(gates.log_scales), prior.FIRST_BIAS)
+        hidden = np.where(
+            dense.is_constant, prior.HIDDEN_BIAS, math.sqrt(prior.HIDDEN_GAIN / dense.width)
+        )
         last = jnp.where(
-            dense.is_constant, np.c_[[OUTPUT_BIAS, 0]], jnp.exp(log_output_scales)[:, None]
+            dense.is_constant, np.c_[[prior.OUTPUT_BIAS, 0]], jnp.exp(log_output_scales)[:, None]
         )
         layers = [
             ~dense.is_constant[:, None] * row for row in (first, *[hidden] * (dense.depth - 1))
@@ -121,8 +144,3 @@ class HybridModel:
         """Biases are normal. The other weights have a spike and a slab."""
         columns = [np.indices(shape)[1] == shape[1] - 1 for shape in self.dense.shapes]
         return np.concatenate([part.ravel() for part in columns])
-
-
-def log_likelihood(residuals: Array, tilts: Array, noise: Array, is_real: Array) -> Array:
-    """Up to terms that depend on the noise alone."""
-    return -jnp.sum(is_real * (tilts + 0.5 * (residuals / noise) ** 2 * jnp.exp(-2 * tilts)))

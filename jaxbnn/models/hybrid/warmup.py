@@ -1,53 +1,97 @@
-"""A start for the hybrid on a very long table: a whole warm-up on some of its rows.
+"""The hybrid's first position, and the order in which warm-up frees its parts.
 
-Minibatch noise shortens SGHMC's step as the rows grow. From a random start the corners would then
-take the signal before the dense part could, and keep it for thousands of sweeps.
+Until the dense part has found the signal its scales would collapse and its gates would close, and
+a varying noise would excuse it from the hard rows for good.
+
+Gates at first only open. Once the dense part has wrapped itself around an idle input, a flip takes
+long to close it, so a *trial* then closes every gate that the dense part barely needs. An input
+that matters keeps some corners meanwhile, and they open its gate again.
 """
 
-from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from numpy.typing import NDArray
 
-from jaxbnn.core.program import Record, Stage
-from jaxbnn.models.atoms import ramps
+from jaxbnn.core.arrays import Scalar, Theta
+from jaxbnn.models.hybrid.corners import FACES, Corners, Faces, total
 from jaxbnn.models.hybrid.data import HybridData
-from jaxbnn.models.hybrid.program import Begin, Chain, HybridProgram
-from jaxbnn.models.weights.state import Data
+from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
+from jaxbnn.models.quantiles import mark_from_width
 
-SWEEPS = 120
+# Shares of warm-up.
+SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
+ALL_ROWS_FROM = 0.8  # After a pilot, the rows gain their full weight gradually.
+FIRST_OUTPUT_SCALES = 0.1, 0.01
+LEAST_BIRTH_SHARE = 1 / 8
+CHEAP_ROWS = 1024  # Up to here every slot is worth a visit.
 
 
-@dataclass(frozen=True)
-class HybridPilot(HybridProgram):
-    rows: int = field(kw_only=True)
+class Phase(NamedTuple):
+    sweep: Any
+    free_scales: Any  # All but the tilt's, and the tilt's.
+    moves_tilt: Any
+    learning_rate: Any  # Of the preconditioner.
+    is_selecting: Any
+    is_trial: Any
+    is_exact: Any
+    has_births: Any
+    tunes_births: Any
+    tempering: Any  # From 1, where the rows count as the pilot's did, to 0.
 
-    corners_from = 0.3
 
-    def prepare(self, data: Data) -> HybridData:
-        x = np.asarray(data.x, np.float32)
-        some = super().prepare(data.take(self._evenly(np.arange(len(x)))))
-        # With the whole table's quantiles, a corner's marks mean the same place on both.
-        values = np.zeros((self.rows, len(some.x)), np.float32)
-        values[:, : x.shape[1]] = np.transpose([self._evenly(np.unique(own)) for own in x.T])
-        return some._replace(quantiles=ramps.Quantiles.of(values, len(some.y) - self.rows))
+def schedule(warmup: int, follows_pilot: bool, births_from: float, sweeps: NDArray) -> Phase:
+    progress = (sweeps + 1) / max(warmup, 0.5)
+    tempering = follows_pilot * np.maximum(1 - progress / ALL_ROWS_FROM, 0)
+    progress = np.maximum(progress, follows_pilot * FLIPS_FROM)
+    # Weights that are held at zero would drag their scale to its floor.
+    tilt_has_moved = (progress >= TILT_FROM + 0.1) & (sweeps > TILT_FROM * warmup)
+    # The geometry is followed ever more slowly, so that the dynamics settle.
+    rate = np.maximum(0.5 / (1 + np.maximum(sweeps - 0.2 * warmup, 0) / 8), 0.02)
+    return Phase(
+        sweeps,
+        np.column_stack([progress >= SCALES_FROM, tilt_has_moved]),
+        progress >= TILT_FROM,
+        np.where(sweeps == 0, 1, rate),
+        (progress <= 1) & (not follows_pilot),
+        progress >= TRIAL_FROM,
+        progress >= FLIPS_FROM,
+        progress >= births_from,
+        (progress >= FLIPS_FROM) & (progress <= 1),
+        tempering,
+    )
 
-    def stages(self, warmup: int, draws: int) -> list[Stage]:
-        return [
-            Stage("start", Begin(SWEEPS), 1),
-            Stage("start", HybridProgram.sweep, SWEEPS),
-            Stage("start", HybridPilot.hand_over, 1, keep=True),
-        ]
 
-    def hand_over(self, rng_key: Array, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
-        """The position, with each face's width in quantiles and nothing that belongs to a row."""
-        own, zero = chain.position.corners, jnp.zeros(())
-        faces = own.faces._replace(width=ramps.width_from_mark(own.faces.width, data.rows))
-        position = chain.position._replace(
-            corners=own._replace(faces=faces), dense_values=zero, tilts=zero, corner_values=zero
-        )
-        return chain, Record(position, zero, zero, {})
+def birth_share(own: Corners, data: HybridData) -> Scalar:
+    """Where few corners are wanted, most empty slots are not worth a visit."""
+    return max(LEAST_BIRTH_SHARE, CHEAP_ROWS / len(data.y)) + 2 * jnp.mean(
+        own.band > 0, dtype=float
+    )
 
-    def _evenly(self, values: np.ndarray) -> np.ndarray:
-        return values[np.linspace(0, len(values) - 1, self.rows).round().astype(int)]
+
+def blank(density: HybridDensity, normals: Theta, data: HybridData) -> Position:
+    """A small random dense part and no corners, with all of y taken for noise."""
+    dense, ports = density.dense, data.first_ports
+    log_scales = jnp.full(dense.ports, -0.5 * jnp.log(jnp.sum(ports >= 0)))
+    opened = Gates(ports, log_scales, jnp.ones(dense.ports))
+    log_output_scales = jnp.log(jnp.array(FIRST_OUTPUT_SCALES))
+    *hidden, last = dense.unflatten(normals * density.weight_scales(opened, log_output_scales, 1.0))
+    theta = dense.flatten([*hidden, 0.1 * last * np.outer([True, False], ~dense.is_constant)])
+    marks, zero, zeros = jnp.zeros((density.slots, FACES)), jnp.zeros(()), jnp.zeros_like(data.y)
+    faces = Faces(marks.astype(int), marks, marks, marks.astype(int))
+    empty = Corners(faces, faces.side[:, 0], marks[:, 0], zero)
+    shape = jnp.zeros(size) if (size := density.likelihood.shape_size) else None
+    first = Position(theta, opened, log_output_scales, empty, zero, zeros, zeros, zeros, shape)
+    return density.with_dense(first, theta, opened, data)
+
+
+def adopted(density: HybridDensity, found: Position, data: HybridData) -> Position:
+    """What a pilot handed over, on all rows."""
+    faces = found.corners.faces
+    own = found.corners._replace(
+        faces=faces._replace(width=mark_from_width(faces.width, data.rows))
+    )
+    values = own.constant + total(own.placed(data.quantiles), own.weights, data.x)
+    found = found._replace(corners=own, corner_values=values)
+    return density.with_dense(found, found.theta, found.gates, data)

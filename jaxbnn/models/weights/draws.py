@@ -1,38 +1,36 @@
-"""Sampled networks, and their values at new inputs."""
+"""Sampled weights."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from typing import Self
 
 import jax
 import numpy as np
+from jax import Array
+from jaxtyping import Float
 from numpy.typing import NDArray
 
 from jaxbnn.core.custom_network import AnyNetwork
-from jaxbnn.core.row_blocks import over_row_blocks
-from jaxbnn.models.atoms.draws import AtomDraws
-from jaxbnn.models.hybrid.draws import HybridDraws
-
-ROWS_AT_ONCE = 256
+from jaxbnn.core.draws import Draws, Outputs
 
 
+@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class WeightDraws:
+class WeightDraws(Draws):
     """Networks given by their weights: `theta` has shape (chains, draws, T)."""
 
-    network: AnyNetwork
+    network: AnyNetwork = field(metadata={"static": True})
     theta: NDArray
 
-    def evaluate(self, x: NDArray) -> NDArray:
-        """The (chains, draws, rows) outputs at inputs in the network's units."""
-        with jax.enable_x64(self.theta.dtype == np.float64):
-            each_draw = partial(_apply_each, self.network)
-            return over_row_blocks(each_draw, list(self.theta), x, ROWS_AT_ONCE)
+    kind = "weights"
+    stored_as = ("theta",)
 
+    @classmethod
+    def restored(cls, arrays: dict[str, NDArray], network: AnyNetwork) -> Self:
+        return cls(network, arrays["theta"])
 
-Draws = WeightDraws | AtomDraws | HybridDraws
+    @property
+    def needs_float64(self) -> bool:
+        return self.theta.dtype == np.float64
 
-
-@partial(jax.jit, static_argnums=0)
-def _apply_each(network: AnyNetwork, thetas: jax.Array, x: jax.Array) -> jax.Array:
-    with jax.default_matmul_precision("highest"):  # As a custom network was sampled.
-        return jax.lax.map(lambda theta: network.apply(theta, x), thetas)
+    def apply(self, x: Float[Array, "rows inputs"]) -> Outputs:
+        return Outputs(self.network.apply(self.theta, x))

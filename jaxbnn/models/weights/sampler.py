@@ -1,27 +1,46 @@
-"""The options of SGHMC and SGLD."""
+"""The options of the samplers and estimators of weights."""
 
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork
-from jaxbnn.core.model import Sampler
+from jaxbnn.core.likelihood import Likelihood
+from jaxbnn.core.model import Sampler, Settings
 from jaxbnn.core.program import Program
+from jaxbnn.core.rows import LANES
+from jaxbnn.likelihoods.normal import Normal
 from jaxbnn.mcmc import coin_sghmc, sghmc, sgld
-from jaxbnn.models.weights.prior.base import Prior, WeightPrior
+from jaxbnn.models.weights.prior.base import ContinuousPrior, WeightPrior
+from jaxbnn.models.weights.prior.gaussian import Gaussian
 from jaxbnn.models.weights.prior.horseshoe import Horseshoe
+from jaxbnn.models.weights.prior.shrinkage import Mixture, Relaxed
+from jaxbnn.models.weights.prior.spike_slab import SpikeSlab
+from jaxbnn.models.weights.program.descent import DescentProgram, LeastSquaresProgram, MapProgram
 from jaxbnn.models.weights.program.horseshoe import HorseshoeProgram
 from jaxbnn.models.weights.program.langevin import LangevinProgram
-from jaxbnn.models.weights.state import Model
-from jaxbnn.models.weights.warmup.embedding import most_ramps
-from jaxbnn.support.checks import look_up, number_between, whole_number
+from jaxbnn.models.weights.program.mclmc import MclmcProgram
+from jaxbnn.models.weights.program.nuts import NutsProgram
+from jaxbnn.models.weights.program.svi import SviProgram
+from jaxbnn.models.weights.state import WeightDensity
+from jaxbnn.models.weights.warmup.start import STEPS, Start
+from jaxbnn.support.checks import look_up
+from jaxbnn.support.options import Count, Positive, Share, whole
 
-ALIGNMENT = 64  # XLA's CPU loops over an odd length are scalar: noise then costs 4 times more.
-START_STEPS = 2000
-# With one input a step is cheap, and chains never repair a jump that the start has misplaced.
-ONE_INPUT_ATOM_STEPS = 8000
 FLOAT64_DIGITS = 290
-LEAST_RAMPS = 3  # With room for fewer, a search for jumps is not worth compiling.
+ADAM_BATCH = 512
+StartName = Annotated[
+    str, lambda name, value: look_up(name, value, {own: own for own in ("auto", "adam", "atoms")})
+]
+
+
+def _with_start(sampler: Any, settings: Settings) -> Any:
+    if settings.prior.idle_digits(settings.network) > FLOAT64_DIGITS:
+        raise ValueError(
+            f"Weights from so wide a slab would overflow in {settings.network.depth} layers, even "
+            "in float64. Lower the bound or the depth."
+        )
+    start = Start.chosen(sampler.start, sampler.start_steps, settings)
+    return replace(sampler, start=start.kind, start_steps=start.steps)
 
 
 @dataclass(frozen=True)
@@ -41,63 +60,32 @@ class StochasticGradient(Sampler):
         network. "auto" takes "atoms" if the prior and the network can hold steep ramps.
     """
 
-    thin: int = 50
-    start_steps: int | None = None
-    step_scale: float = 1.0
-    start: str = "auto"
+    thin: Count = 50
+    start_steps: Count | None = None
+    step_scale: Positive = 1.0
+    start: StartName = "auto"
 
     default_warmup = 5000
+    prior_family, default_prior = WeightPrior, Mixture
     moves_masks = True
     kernel: ClassVar[ModuleType]
-
-    def __post_init__(self) -> None:
-        for name in ("thin",) if self.start_steps is None else ("thin", "start_steps"):
-            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1))
-        starts = {name: name for name in ("auto", "adam", "atoms")}
-        object.__setattr__(self, "start", look_up("start", self.start, starts))
-        object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
-
-    def complete(self, rows: int, inputs: int, prior: Prior, network: AnyNetwork | None) -> Self:
-        assert isinstance(prior, WeightPrior) and network is not None
-        if isinstance(network, CustomNetwork):
-            if self.start == "atoms":
-                raise ValueError(
-                    "start='atoms' writes ramps into the layers of a jaxbnn.Network, so it cannot "
-                    "start a CustomNetwork. Use start='adam'."
-                )
-            return replace(self, start="adam", start_steps=self.start_steps or START_STEPS)
-        if prior.idle_digits(network) > FLOAT64_DIGITS:
-            raise ValueError(
-                f"Weights from so wide a slab would overflow in {network.depth} layers, even in "
-                "float64. Lower the bound or the depth."
-            )
-        start, ramps = self.start, most_ramps(network, prior)
-        if start == "auto":
-            is_suited = prior.suits_ramps(network.inputs) and ramps >= LEAST_RAMPS
-            start = "atoms" if is_suited else "adam"
-        if start == "atoms" and ramps == 0:
-            raise ValueError(
-                "start='atoms' needs room for a ramp: two hidden layers of two units, and about "
-                "eight weights outside the spike. Use start='adam'."
-            )
-        steps = ONE_INPUT_ATOM_STEPS if (start, inputs) == ("atoms", 1) else START_STEPS
-        return replace(self, start=start, start_steps=self.start_steps or steps)
+    complete = _with_start
 
     def batch_size(self, rows: int, requested: int | None) -> int:
         if requested is not None:
             return min(rows, requested)
         return rows if rows <= 384 else 256 if rows <= 4096 else 512
 
-    def program(self, model: Model, batch_size: int) -> Program:
-        kind = HorseshoeProgram if isinstance(model.prior, Horseshoe) else LangevinProgram
+    def program(self, density: WeightDensity, batch_size: int) -> Program:
+        kind = HorseshoeProgram if isinstance(density.prior, Horseshoe) else LangevinProgram
         return kind(
             self.kernel,
-            replace(model, alignment=ALIGNMENT),
+            replace(density, alignment=LANES),
             batch_size,
             self.thin,
-            None if self.start == "atoms" else self.start_steps or START_STEPS,
+            Start(self.start, self.start_steps or STEPS),
             self.step_scale,
-            is_steep=self.start == "atoms" or model.prior.is_sparse,
+            is_steep=self.start == "atoms" or density.prior.is_sparse,
         )
 
 
@@ -123,3 +111,136 @@ class SGLD(StochasticGradient):
 
     name = "sgld"
     kernel: ClassVar[ModuleType] = sgld
+
+
+@dataclass(frozen=True)
+class MCLMC(Sampler):
+    """BlackJAX's microcanonical sampler, tuned by its rules. Every step reads all rows.
+
+    Parameters
+    ----------
+    thin
+        Steps between kept draws. Each takes two gradients.
+    step_scale
+        Multiplies the tuned step size. Halving it shows whether discretisation matters.
+    """
+
+    thin: Count = 50
+    step_scale: Positive = 1.0
+
+    name = "mclmc"
+    default_warmup = 6000
+    prior_family, default_prior = ContinuousPrior, Mixture
+
+    def program(self, density: WeightDensity, batch_size: int) -> Program:
+        return MclmcProgram(density, self.thin, self.step_scale)
+
+
+@dataclass(frozen=True)
+class NUTS(Sampler):
+    """BlackJAX's No-U-Turn sampler with window adaptation. Every step reads all rows.
+
+    Parameters
+    ----------
+    target_acceptance
+        The acceptance rate that the step size is tuned for.
+    max_doublings
+        A draw takes at most 2**max_doublings gradients.
+    """
+
+    target_acceptance: Share = 0.8
+    max_doublings: Annotated[int, whole(1, 20)] = 10
+
+    name = "nuts"
+    default_warmup = 500
+    prior_family, default_prior = ContinuousPrior, Mixture
+
+    def program(self, density: WeightDensity, batch_size: int) -> Program:
+        return NutsProgram(density, self.target_acceptance, self.max_doublings)
+
+
+@dataclass(frozen=True)
+class SVI(Sampler):
+    """Independent normal weights, fitted by NumPyro. The draws only approximate the posterior.
+
+    Parameters
+    ----------
+    step_scale
+        Multiplies the learning rates.
+    """
+
+    step_scale: Positive = 1.0
+
+    name = "svi"
+    kind = "approximate"
+    default_warmup = 10_000
+    prior_family = Gaussian, Mixture, Relaxed
+    default_prior = Mixture
+
+    def complete(self, settings: Settings) -> Self:
+        if settings.prior.is_sparse:
+            raise ValueError(
+                "svi follows gradients, which never find so narrow a spike, so it would fit the "
+                "slab alone. Widen the spike, or use sampler='auto'."
+            )
+        return self
+
+    def batch_size(self, rows: int, requested: int | None) -> int:
+        return min(rows, requested or ADAM_BATCH)
+
+    def program(self, density: WeightDensity, batch_size: int) -> Program:
+        return SviProgram(density, batch_size, self.step_scale)
+
+
+@dataclass(frozen=True)
+class PointEstimator(Sampler):
+    """Each restart begins as a chain of `CoinSGHMC` would, and takes `warmup` steps of Adam.
+
+    Parameters
+    ----------
+    start, start_steps
+        As for `CoinSGHMC`.
+    step_scale
+        Multiplies the learning rate.
+    """
+
+    start: StartName = "auto"
+    start_steps: Count | None = None
+    step_scale: Positive = 1.0
+
+    kind = "point"
+    default_warmup = 5000
+    moves_masks = True
+    program_type: ClassVar[type[DescentProgram]]
+    complete = _with_start
+
+    def accepts(self, likelihood: Likelihood) -> bool:
+        return isinstance(likelihood, Normal)
+
+    def batch_size(self, rows: int, requested: int | None) -> int:
+        return min(rows, requested or (rows if rows <= 2 * ADAM_BATCH else ADAM_BATCH))
+
+    def program(self, density: WeightDensity, batch_size: int) -> Program:
+        start = Start(self.start, self.start_steps or STEPS)
+        return self.program_type(density, batch_size, start, self.step_scale)
+
+
+@dataclass(frozen=True)
+class LeastSquares(PointEstimator):
+    """Clipped least squares over networks with the S and B of `SpikeSlab`: the paper's (14)."""
+
+    name = "least_squares"
+    prior_family = SpikeSlab
+    default_prior = SpikeSlab
+    clips = True
+    program_type = LeastSquaresProgram
+
+
+@dataclass(frozen=True)
+class MAP(PointEstimator):
+    """A mode of the posterior of the weights, given the noise."""
+
+    name = "map"
+    prior_family = Gaussian, Mixture, Relaxed
+    default_prior = Mixture
+    program_type = MapProgram

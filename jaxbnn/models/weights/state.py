@@ -1,36 +1,34 @@
 """Network, prior and likelihood joined into a log-posterior."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float
 
-from jaxbnn.core import noise as likelihood
+from jaxbnn.core.arrays import Scalar, Theta
 from jaxbnn.core.custom_network import AnyNetwork
+from jaxbnn.core.data import Data
+from jaxbnn.core.likelihood import Likelihood, Observed, Shape
 from jaxbnn.core.network import Network
+from jaxbnn.core.noise import log_from_noise, log_noise_prior, noise_from_log
+from jaxbnn.core.program import Record
+from jaxbnn.likelihoods.normal import Normal
+from jaxbnn.mcmc.health import MONITORED_ROWS
 from jaxbnn.models.weights.prior.base import WeightPrior
 from jaxbnn.support import checks
 
-
-class Data(NamedTuple):
-    """The observations. They are arguments of compiled code, so equal shapes share it."""
-
-    x: Array
-    y: Array
-    noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
-
-    def take(self, rows: ArrayLike | slice) -> "Data":
-        return self._replace(x=self.x[rows], y=self.y[rows])
+Coordinates = Float[Array, " coordinates"]
 
 
 @dataclass(frozen=True)
-class Model:
-    """A posterior over positions: `theta`, then the log noise if that is learned.
+class WeightDensity:
+    """A position holds `theta`, the log noise if that is learned, and the likelihood's shape.
 
     Idle zeros pad a position to a multiple of `alignment`.
     """
@@ -40,6 +38,7 @@ class Model:
     rows: int
     learns_noise: bool
     alignment: int = 1
+    likelihood: Likelihood = field(default_factory=Normal)
 
     @property
     def layered(self) -> Network:
@@ -47,43 +46,70 @@ class Model:
         assert isinstance(self.network, Network)
         return self.network
 
-    def theta(self, position: Array) -> Array:
+    def theta(self, position: Coordinates) -> Theta:
         return position[: self.network.size]
 
-    def log_noise(self, position: Array) -> Array:
-        return position[self.network.size] if self.learns_noise else jnp.zeros(())
+    def extras(self, position: Array) -> Array:
+        """The coordinates that follow `theta`."""
+        return position[self.network.size :][: self.learns_noise + self.likelihood.shape_size]
 
-    def noise(self, position: Array, data: Data) -> Array:
+    def shape(self, position: Coordinates) -> Shape:
+        return (
+            self.extras(position)[int(self.learns_noise) :] if self.likelihood.shape_size else None
+        )
+
+    def noise(self, position: Coordinates, data: Data) -> Scalar:
         if self.learns_noise:
-            return likelihood.noise_from_log(self.log_noise(position), data.noise_scale)
+            return noise_from_log(self.extras(position)[0], data.noise_scale)
         return data.noise_scale
 
-    def join(self, for_theta: Array, for_noise: ArrayLike) -> Array:
+    def join(self, for_theta: ArrayLike, for_extras: ArrayLike) -> Coordinates:
         """Lay out a value for each coordinate of a position."""
-        joined = jnp.append(for_theta, for_noise) if self.learns_noise else for_theta
+        extras = jnp.broadcast_to(for_extras, self.learns_noise + self.likelihood.shape_size)
+        joined = jnp.append(jnp.broadcast_to(for_theta, self.network.size), extras)
         return jnp.pad(joined, (0, -len(joined) % self.alignment))
 
-    def mean_squared_error(self, position: Array, batch: Data) -> Array:
-        return jnp.mean((batch.y - self.network.apply(self.theta(position), batch.x)) ** 2)
+    def with_noise(self, position: Coordinates, noise: Scalar, data: Data) -> Coordinates:
+        log_noise = log_from_noise(noise, data.noise_scale)
+        return position.at[self.network.size].set(log_noise) if self.learns_noise else position
 
-    def log_likelihood(self, position: Array, batch: Data) -> Array:
-        """The log-likelihood of all rows, estimated from those in `batch`."""
-        squared_error = self.rows * self.mean_squared_error(position, batch)
-        return likelihood.log_likelihood(squared_error, self.rows, self.noise(position, batch))
+    def observed(self, position: Coordinates, batch: Data) -> Observed:
+        return Observed(self.likelihood, batch.y, self.noise(position, batch), self.shape(position))
 
-    def log_density(self, position: Array, data: Data) -> Array:
+    def mean_squared_error(self, position: Coordinates, batch: Data) -> Scalar:
+        f = self.network.apply(self.theta(position), batch.x)
+        return jnp.mean(self.likelihood.residuals(batch.y, f) ** 2)
+
+    def monitored_error(self, position: Coordinates, data: Data) -> Scalar:
+        """The same on evenly spaced rows; NaN if the chain has diverged."""
+        monitored = data.take(slice(None, None, math.ceil(self.rows / MONITORED_ROWS)))
+        # Clipping can hide infinite weights from the residuals, which never see the noise.
+        is_finite = jnp.isfinite(position).all() & jnp.isfinite(self.noise(position, data))
+        return jnp.where(is_finite, self.mean_squared_error(position, monitored), jnp.nan)
+
+    def log_likelihood(self, position: Coordinates, batch: Data) -> Scalar:
+        """Of all rows, estimated from those in `batch`."""
+        f = self.network.apply(self.theta(position), batch.x)
+        return self.rows * self.observed(position, batch).log_density(f).mean()
+
+    def log_extras_prior(self, extras: Array) -> Scalar:
+        log_noise, shape = jnp.split(extras, [int(self.learns_noise)])
+        return log_noise_prior(log_noise).sum() + self.likelihood.log_shape_prior(shape)
+
+    def log_density(self, position: Coordinates, data: Data) -> Scalar:
         """The unnormalised log-posterior, with the prior's indicators summed out."""
         log_prior = self.prior.log_density(self.theta(position))
-        if self.learns_noise:
-            log_prior += likelihood.log_noise_prior(self.log_noise(position))
+        log_prior += self.log_extras_prior(self.extras(position))
         return log_prior + self.log_likelihood(position, data)
 
-    def log_prior_grad(self, position: Array, precision: Array) -> Array:
-        """The prior's gradient given the indicators, in closed form."""
-        return self.join(
-            -precision * self.theta(position),
-            likelihood.log_noise_prior_grad(self.log_noise(position)),
-        )
+    def log_prior_grad(self, position: Coordinates, precision: Array) -> Coordinates:
+        """The prior's gradient given the indicators."""
+        for_extras = jax.grad(self.log_extras_prior)(self.extras(position))
+        return self.join(-precision * self.theta(position), for_extras)
+
+    def record(self, position: Coordinates, error: Scalar, statistics: dict, data: Data) -> Record:
+        theta, noise = self.theta(position), self.noise(position, data)
+        return Record(theta, noise, error, statistics, shape=self.shape(position))
 
 
 def log_posterior(
@@ -105,10 +131,12 @@ def log_posterior(
         noise = checks.number_between("noise", noise)
     inputs = jnp.asarray(x)
     data = Data(inputs, jnp.reshape(y, len(inputs)), jnp.asarray(noise))
-    return partial(_log_posterior, Model(network, prior, len(inputs), learns_noise=False), data)
+    return partial(
+        _log_posterior, WeightDensity(network, prior, len(inputs), learns_noise=False), data
+    )
 
 
 @partial(jax.jit, static_argnums=0)
-def _log_posterior(model: Model, data: Data, theta: Array) -> Array:
-    model.network.apply(theta, data.x[:1])  # Refuses a theta of the wrong shape.
-    return model.log_density(jnp.asarray(theta, float), data)
+def _log_posterior(density: WeightDensity, data: Data, theta: Array) -> Array:
+    density.network.apply(theta, data.x[:1])  # Refuses a theta of the wrong shape.
+    return density.log_density(jnp.asarray(theta, float), data)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import Network
 
 
@@ -72,7 +73,7 @@ def connected(network: Network, in_slab: Array) -> Array:
     return in_slab & ~unheard(network, in_slab) & ~unfed(network, in_slab)
 
 
-def choose(rng_key: Array, allowed: Array, count: ArrayLike) -> Array:
+def choose(rng_key: Key, allowed: Array, count: ArrayLike) -> Array:
     """A uniformly random subset of `allowed` with `count` members."""
     return largest(jnp.where(allowed, jax.random.uniform(rng_key, allowed.shape), -1), count)
 

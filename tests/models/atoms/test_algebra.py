@@ -14,7 +14,8 @@ from jaxbnn.models.atoms.background import Background
 from jaxbnn.models.atoms.design import RowDesign
 from jaxbnn.models.atoms.moves import atoms as kernel
 from jaxbnn.models.atoms.ramps import CENTRE, WIDTH
-from jaxbnn.models.atoms.state import AtomData, AtomModel, Position
+from jaxbnn.models.atoms.state import AtomData, AtomDensity, Position
+from jaxbnn.models.quantiles import Quantiles
 from jaxbnn.priors import Atoms
 
 pytestmark = pytest.mark.usefixtures("unoptimised")
@@ -119,7 +120,7 @@ def test_ramps_stay_wide_enough_for_float32(name, inputs):
     x = INPUTS[name](rng, (ROWS, inputs))
     marks = rng.uniform(size=(SLOTS, ramps.mark_count(inputs)))
     marks[:, WIDTH] = 0
-    placed = place(marks, ramps.Quantiles.of(x))
+    placed = place(marks, Quantiles.of(x))
     spacing = np.spacing(np.maximum(abs(placed.low), abs(placed.high)).astype(np.float32))
     assert np.all(placed.high - placed.low > 90 * spacing)
 
@@ -129,7 +130,7 @@ def test_updated_gram_matrix_equals_a_fresh_one(inputs):
     rng, rows = np.random.default_rng(2), 60
     x = rng.exponential(size=(rows, inputs)).round(1)
     y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=rows)
-    model, data = AtomModel(PRIOR, learns_noise=True), data_of(x, y)
+    model, data = AtomDensity(PRIOR, learns_noise=True), data_of(x, y)
     marks = np.zeros((2 * SLOTS, ramps.mark_count(inputs)))
 
     def advance(state, key):
@@ -165,9 +166,9 @@ def test_gains_are_differences_of_the_marginal_likelihood(correlation):
     # The root still holds the feature that is leaving slot 1.
     before = np.column_stack([present + np.outer(y**2, np.arange(4) == 1), y])
     root = marginal.covariance_root(
-        before.T @ before, marginal.Normal(log_scales, np.arange(4) < 3, correlation), 0.4
+        before.T @ before, marginal.CorrelatedNormal(log_scales, np.arange(4) < 3, correlation), 0.4
     )
-    prior = marginal.Normal(log_scales, is_correlated, correlation)
+    prior = marginal.CorrelatedNormal(log_scales, is_correlated, correlation)
     products = y @ present, new.T @ np.column_stack([present, y]), (new**2).sum(axis=0)
     whiten = marginal.Vacancy.of(root, 1).whiten
     gains, _ = jax.jit(marginal.log_gains, static_argnums=0)(whiten, *products, prior, tried, 0.4)
@@ -200,17 +201,19 @@ def test_a_root_stays_that_of_the_covariance_through_many_replacements(noise):
 
 def test_with_almost_no_noise_a_step_does_not_rely_on_the_carried_root():
     x = np.linspace(0, 1, 60)[:, None]
-    model, dice = AtomModel(PRIOR, learns_noise=False), roll(jax.random.key(0), 40, 4, MARKS)
+    model, variates = AtomDensity(PRIOR, learns_noise=False), roll(jax.random.key(0), 40, 4, MARKS)
     empty = Position(np.zeros((SLOTS, MARKS)), np.zeros(SLOTS, bool), 0.0, HYPER)
 
     @jax.jit
     def count_after_steps(data):
         noise, lost = data.noise_scale, jnp.full((SLOTS + 1,) * 2, jnp.nan)
 
-        def step(state, dice):
-            return kernel._step(model, dice, state, lost, data, noise, jnp.zeros(TERMS))[0][0], None
+        def step(state, variates):
+            return kernel._step(model, variates, state, lost, data, noise, jnp.zeros(TERMS))[0][
+                0
+            ], None
 
-        return jax.lax.scan(step, kernel.init(empty, data), dice)[0].position.active.sum()
+        return jax.lax.scan(step, kernel.init(empty, data), variates)[0].position.active.sum()
 
     assert count_after_steps(data_of(x, x[:, 0] ** 2, 1e-4)) > 2
     assert count_after_steps(data_of(x, x[:, 0] ** 2, 1e-2)) == 0
@@ -226,7 +229,7 @@ def test_padding_changes_nothing():
 
 @jax.jit
 def log_marginal(gram, log_scales, noise, rows):
-    independent = marginal.Normal(log_scales, jnp.zeros(len(log_scales), bool), 0.0)
+    independent = marginal.CorrelatedNormal(log_scales, jnp.zeros(len(log_scales), bool), 0.0)
     return marginal.log_marginal(gram, independent, noise, rows)
 
 
@@ -243,7 +246,7 @@ def test_log_density_is_that_of_y_with_a_background_and_correlated_weights():
     covariance = atoms @ (correlation + (1 - correlation) * np.eye(SLOTS)) @ atoms.T
     covariance += terms @ terms.T + 3**2 + 0.4**2 * np.eye(50)
     truth = stats.multivariate_normal(cov=covariance).logpdf(y)
-    log_density = jax.jit(AtomModel(PRIOR, learns_noise=False).log_density)
+    log_density = jax.jit(AtomDensity(PRIOR, learns_noise=False).log_density)
     found = log_density(position, products_of(position, data), data, 0.0)
     np.testing.assert_allclose(found, truth, atol=1e-7)
 
@@ -306,5 +309,5 @@ def test_nearly_collinear_atoms_need_float64(noise, slack):
 def test_one_far_input_does_not_blunt_the_other_ramps():
     x = np.append(np.random.default_rng(0).uniform(size=ROWS - 1), 1e5)
     x = (x - x.mean()) / x.std()
-    *_, low, high = place(np.tile([0.5, 0.0, 0.5], (SLOTS, 1)), ramps.Quantiles.of(x[:, None]))
+    *_, low, high = place(np.tile([0.5, 0.0, 0.5], (SLOTS, 1)), Quantiles.of(x[:, None]))
     assert np.mean((float(low[0]) < x) & (x < float(high[0]))) < 0.005

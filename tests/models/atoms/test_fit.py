@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from compilations import compilations
 from interrupted import assert_same, fit_in_pieces
-from lowering import assert_products_are_precise
+from lowering import assert_lowers
 
 import jaxbnn
-from jaxbnn.engine.compiled import chain_keys, compile_chunk, compile_start
-from jaxbnn.engine.layout import ByChains
+from jaxbnn.core.data import Data
 from jaxbnn.models.atoms import program as reversible_jump
-from jaxbnn.models.atoms.state import AtomData, AtomModel
+from jaxbnn.models.atoms import warmup
+from jaxbnn.models.atoms.state import AtomData, AtomDensity
 from jaxbnn.posterior import diagnostics
 from jaxbnn.priors import Atoms
 from jaxbnn.samplers import ReversibleJump
@@ -138,7 +138,7 @@ def test_growing_capacity_does_not_change_the_chain():
     x, y = square_wave()
     grown, roomy = fit(x, y, capacity=10, warmup=0), fit(x, y, warmup=0)
     assert grown.network.width >= PIECES + 10
-    # A void step is redone with the same dice, so one truncated proposal would part the chains.
+    # A void step is redone with the same variates, so one truncated proposal would part the chains.
     np.testing.assert_allclose(grown.noise, roomy.noise, rtol=1e-9)
     assert grown.summary().statistics == pytest.approx(roomy.summary().statistics)
     # The weights are drawn afresh, independently in each draw.
@@ -233,33 +233,25 @@ def test_options_that_do_not_apply_are_refused(options, message):
 
 
 @pytest.mark.parametrize("inputs", [1, 3])
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_vectorised_step_lowers_for_accelerators(platform, inputs):
-    model, layout = AtomModel(PRIOR, learns_noise=True), ByChains(ByChains.of(4).mesh, True)
-    program = ReversibleJump(8, 8, 4, 1).program(model, ROWS)
-    with jax.enable_x64(True):
-        keys, data = chain_keys(0, 4, layout), AtomData.of(*jumps(inputs), 1.0, PRIOR.terms(inputs))
-        states, _ = compile_start(program, layout).eval_shape(keys, None, data)
-        chunk = compile_chunk(program, program.stages(0, 1)[-1].step, layout)
-        exported = jax.export.export(chunk, platforms=[platform])(keys, states, data, 1, 1)
-    assert exported.platforms == (platform,)
-    assert "lapack" not in exported.mlir_module()
-    assert_products_are_precise(exported)
+def test_the_vectorised_step_lowers_for_accelerators(inputs):
+    program = ReversibleJump(8, 8, 4, 1).program(AtomDensity(PRIOR, learns_noise=True), ROWS)
+    assert_lowers(program, Data(*jumps(inputs), 1.0))
 
 
-def test_a_learned_noise_takes_over_from_the_blur():
-    program = ReversibleJump(8, 8, 4, 1).program(AtomModel(PRIOR, learns_noise=True), ROWS)
+def test_a_learned_noise_takes_over_when_annealing_ends():
+    program = ReversibleJump(8, 8, 4, 1).program(AtomDensity(PRIOR, learns_noise=True), ROWS)
     x, y = jumps(1)
     with jax.enable_x64(True):
         data = AtomData.of(x, y, y.std())
-        chain, _ = jax.jit(program.start)(jax.random.key(0), data)
-        # The last blurred move, with a noise that the blur has let sink to its floor.
-        sunk = chain.position._replace(log_noise=chain.position.log_noise - 20)
-        chain = chain._replace(position=sunk, heat=chain.heat + 0.1, cooling=chain.cooling + 0.2)
-        chain, blur = jax.jit(program._cool)(chain, data)
-        noise = float(program.model.noise(chain.position, data))
-    assert float(blur) == 0
-    assert noise == pytest.approx(reversible_jump.LAST_BLUR * y.std(), rel=1e-3)
+        position = jax.jit(program.start)(jax.random.key(0), data)[0].position
+        # The extra noise has let the learned one sink to its floor.
+        sunk = position._replace(log_noise=position.log_noise - 20)
+        position, extra = warmup.anneal(
+            program.density, sunk, data, warmup.schedule(30, np.array(19))
+        )
+        noise = float(program.density.noise(position, data))
+    assert float(extra) == 0
+    assert noise == pytest.approx(warmup.LAST_EXTRA_NOISE * y.std(), rel=1e-3)
 
 
 def test_resumed_chains_grow_and_extend_as_uninterrupted_ones_do(tmp_path):

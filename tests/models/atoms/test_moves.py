@@ -22,7 +22,7 @@ from jaxbnn.models.atoms.moves import candidates as atom_candidates
 from jaxbnn.models.atoms.moves.candidates import BIRTH, REDRAW, propose
 from jaxbnn.models.atoms.prior import HYPER_MARKS
 from jaxbnn.models.atoms.ramps import CENTRE, SCALE, WIDTH
-from jaxbnn.models.atoms.state import AtomData, AtomModel, Position
+from jaxbnn.models.atoms.state import AtomData, AtomDensity, Position
 from jaxbnn.priors import Atoms
 
 PRIOR = Atoms(
@@ -132,8 +132,10 @@ FAULTS = {
 def faulty(fault):
     """`propose`, with the fault of this number, or none for -1."""
 
-    def spoiled(prior, position, dice, rows):
-        offered = propose(prior, position, dice._replace(place=dice.place * (fault != 3)), rows)
+    def spoiled(prior, position, variates, rows):
+        offered = propose(
+            prior, position, variates._replace(place=variates.place * (fault != 3)), rows
+        )
         in_band = prior.counts(position.marks, offered.rest).sum(axis=1)
         band, _ = prior.bands(offered.marks[:, WIDTH, None], offered.scales)
         chance = (prior.concentration + prior.width_bands * in_band[band]) / (
@@ -151,14 +153,14 @@ def faulty(fault):
 @cache
 def compiled_chains(inputs):
     """One program holds every mode and fault: compiling is slow."""
-    model = AtomModel(PRIOR, learns_noise=False)
+    model = AtomDensity(PRIOR, learns_noise=False)
     data = AtomData.of(skewed_inputs(inputs), np.ones(ROWS), 1e6)
 
     def chain(key, position, modes, fault):
-        dice = roll(key, STEPS, CANDIDATES, ramps.mark_count(inputs))
-        dice = dice._replace(mode=modes[0] + dice.mode * (modes[1] - modes[0]))
+        variates = roll(key, STEPS, CANDIDATES, ramps.mark_count(inputs))
+        variates = variates._replace(mode=modes[0] + variates.mode * (modes[1] - modes[0]))
         with mock.patch.object(atom_candidates, "propose", faulty(fault)):
-            state, info = kernel.run(model, dice, kernel.init(position, data), data, 0.0)
+            state, info = kernel.run(model, variates, kernel.init(position, data), data, 0.0)
         return state.position, info
 
     return jax.jit(lambda own, *shared: jax.lax.map(lambda each: chain(*each, *shared), own))
@@ -202,11 +204,11 @@ def test_wandering_alone_moves_every_mark_and_keeps_the_prior(inputs):
 
 def test_a_redraw_keeps_its_chance_when_no_slot_is_free():
     """Warm-up and the sparse start do not grow, so they must follow the truncated prior."""
-    dice = roll(jax.random.key(0), 100, CANDIDATES, ramps.mark_count(1))
-    dice = dice._replace(mode=(np.arange(100) + 0.5) / 100)
+    variates = roll(jax.random.key(0), 100, CANDIDATES, ramps.mark_count(1))
+    variates = variates._replace(mode=(np.arange(100) + 0.5) / 100)
     full = Position(*(jnp.asarray(part[0]) for part in prior_draws(1)))
     full = full._replace(active=jnp.ones(SLOTS, bool))
-    wanders = jax.jit(jax.vmap(lambda own: propose(PRIOR, full, own, ROWS).wanders))(dice)
+    wanders = jax.jit(jax.vmap(lambda own: propose(PRIOR, full, own, ROWS).wanders))(variates)
     assert np.mean(~wanders) == REDRAW
 
 
@@ -226,7 +228,7 @@ def some_atoms(inputs):
 
 def test_a_full_set_is_reported_and_loses_no_atom_to_a_birth():
     start = batch(prior_draws(1))._replace(active=np.ones((BATCH, SLOTS), bool))
-    dice = roll(jax.random.key(0), BATCH, CANDIDATES, 3)
-    offered = jax.jit(jax.vmap(partial(propose, PRIOR, rows=ROWS)))(start, dice)
+    variates = roll(jax.random.key(0), BATCH, CANDIDATES, 3)
+    offered = jax.jit(jax.vmap(partial(propose, PRIOR, rows=ROWS)))(start, variates)
     np.testing.assert_allclose(offered.marks[:, 0], start.marks[np.arange(BATCH), offered.slot])
     assert run_without_likelihood(1, ALL_MODES, start)[1].is_full[:, 0].all()

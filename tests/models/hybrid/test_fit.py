@@ -10,12 +10,15 @@ from interrupted import assert_same, fit_in_pieces
 from small_fit import rms
 
 import jaxbnn
+from jaxbnn.core.data import Data
 from jaxbnn.core.program import Record
-from jaxbnn.engine.trail import Trail
-from jaxbnn.fitting.fit import describe_fit
+from jaxbnn.engine.trace import Trace
+from jaxbnn.fitting.fit import default_settings, describe_fit
 from jaxbnn.models import auto
 from jaxbnn.models.hybrid import draws as hybrid_draws
+from jaxbnn.models.hybrid.model import HybridModel
 from jaxbnn.models.hybrid.moves import corners
+from jaxbnn.models.hybrid.state import Frequencies
 from jaxbnn.priors import Hybrid
 from jaxbnn.samplers import Alternating
 from jaxbnn.study.protocol import simulate
@@ -120,9 +123,9 @@ def test_the_recorded_noise_is_that_of_the_draws_when_early_rounds_are_undone():
 
 @pytest.mark.parametrize(("has_mixed", "sweeps"), [(True, 10), (False, 20)])
 def test_a_run_lengthens_until_it_has_mixed(monkeypatch, has_mixed, sweeps):
-    thinned, seen = Trail.thinned, []
+    thinned, seen = Trace.thinned, []
     monkeypatch.setattr(jaxbnn.diagnostics, "has_mixed", lambda values: has_mixed)
-    monkeypatch.setattr(Trail, "thinned", lambda *a: seen.append(a[0].kept) or thinned(*a))
+    monkeypatch.setattr(Trace, "thinned", lambda *a: seen.append(a[0].kept) or thinned(*a))
     assert fit(*table(0)[:2], warmup=0, draws=10).noise.shape[1] == 10
     assert sum(chunk.noise.shape[1] for chunk in seen[-1]) == sweeps
 
@@ -130,23 +133,23 @@ def test_a_run_lengthens_until_it_has_mixed(monkeypatch, has_mixed, sweeps):
 @pytest.mark.parametrize(("made", "expected"), [(4, [0, 1, 2, 3]), (8, [2, 4, 5, 7])])
 def test_a_lengthened_run_is_thinned_after_its_first_quarter(made, expected):
     sweeps = np.arange(made)[None]
-    trail = Trail(None, made, [Record(sweeps, sweeps, sweeps, {})])
-    assert trail.thinned(made, 4).noise.tolist() == [expected]
+    trace = Trace(None, made, [Record(sweeps, sweeps, sweeps, {})])
+    assert trace.thinned(made, 4).noise.tolist() == [expected]
 
 
 def test_float32_products_make_the_same_choices_as_float64(monkeypatch):
     x, y, *_ = table(0)
-    program = jaxbnn.settings.resolve_settings(ROWS, INPUTS, prior=PRIOR).program()
+    program = HybridModel().program(default_settings(ROWS, INPUTS, prior=PRIOR))
     rng = np.random.default_rng(0)
     with jax.enable_x64():
-        data = program.prepare(jaxbnn.model.Data(x, y - 100, 1.0))
+        data = program.prepare(Data(x, y - 100, 1.0))
         position = jax.jit(program.start)(jax.random.key(0), data)[0].position
-        tastes = jaxbnn.hybrid.model.Tastes(*(jax.numpy.full(k, -np.log(k)) for k in (2, 6, 3, 8)))
+        frequencies = Frequencies(*(jax.numpy.full(k, -np.log(k)) for k in (2, 6, 3, 8)))
         state = corners.State(position.corners, data.y * data.is_real * 90)
-        dice = jax.numpy.asarray(rng.uniform(size=(program.model.slots, corners.DICE)))
-        rest = 90 * data.is_real, position.gates.shares(data), tastes, 1.0, data
+        variates = jax.numpy.asarray(rng.uniform(size=(program.density.slots, corners.VARIATES)))
+        rest = 90 * data.is_real, position.gates.shares(data), frequencies, 1.0, data
         monkeypatch.setattr(corners, "FLOAT32_ROWS", 0)
-        step = jax.jit(lambda limit: _with_limit(monkeypatch, limit, dice, state, *rest))
+        step = jax.jit(lambda limit: _with_limit(monkeypatch, limit, variates, state, *rest))
         rough, exact = step(np.inf), step(0.0)
     np.testing.assert_array_equal(rough.corners.band, exact.corners.band)
     np.testing.assert_allclose(rough.residuals, exact.residuals, atol=0.01)

@@ -7,36 +7,28 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lowering import assert_products_are_precise
+from lowering import assert_lowers
 from monte_carlo import STANDARD_ERRORS, moments
 from scipy import stats
 
 from jaxbnn.core import variates as choice
-from jaxbnn.engine import compiled, loop
-from jaxbnn.engine.layout import ByChains
-from jaxbnn.models.atoms.ramps import Quantiles
+from jaxbnn.core.data import Data
+from jaxbnn.engine import loop
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.dense import Dense
 from jaxbnn.models.hybrid.draws import HybridDraws
 from jaxbnn.models.hybrid.program import HybridProgram
 from jaxbnn.models.hybrid.simulation import simulate
-from jaxbnn.models.hybrid.state import HybridModel
-from jaxbnn.models.weights.state import Data
+from jaxbnn.models.hybrid.state import HybridDensity
+from jaxbnn.models.quantiles import Quantiles
 
 # Repeated rows bound the likelihood. Two more rows pad the table, and there are too few ports.
 POINTS = np.array([[-1.0, 0.3, 0.5], [0.2, -0.8, 0.5], [1.1, 0.9, -1.0]])
 X, Y = POINTS.repeat(2, axis=0), np.array([-1.9, -0.7, 1.0, 1.5, 0.1, 1.6])
-MODEL = HybridModel(Dense(ports=2, depth=2, width=4, largest_tilt=1.0), 8, learns_noise=True)
+MODEL = HybridDensity(Dense(ports=2, depth=2, width=4, largest_tilt=1.0), 8, learns_noise=True)
 
 
-class ShortReach(HybridProgram):
-    """A pass leaves out some empty slots, as it does on a large table."""
-
-    def reach(self, own, data):
-        return 0.7
-
-
-PROGRAM = ShortReach(
+PROGRAM = HybridProgram(
     MODEL, 8, gradients=10, passes=1, flips=2, visits=6, step_scale=1.0, most_rounds=1
 )
 DATA = Data(X, Y, 1.0)
@@ -46,10 +38,10 @@ MOST_RUNS = 4
 
 @pytest.fixture(autouse=True)
 def two_blocks(monkeypatch):
-    """Of slots and of rows, as on a very large table."""
+    """Of slots and of rows, as on a very large table, whose passes also leave out empty slots."""
     monkeypatch.setattr("jaxbnn.models.hybrid.moves.corners.BLOCK", 3)
-    monkeypatch.setattr("jaxbnn.core.rows.LONG", 4)
-    monkeypatch.setattr("jaxbnn.core.rows.LONG_BLOCK", 4)
+    monkeypatch.setattr("jaxbnn.core.rows.ROWS_AT_ONCE", 5)
+    monkeypatch.setattr("jaxbnn.models.hybrid.warmup.birth_share", lambda *_: 0.7)
 
 
 def parts(draws):
@@ -148,14 +140,7 @@ def test_the_sampler_matches_importance_sampling():
 
 
 def test_the_sweep_lowers_for_accelerators():
-    layout = ByChains(ByChains.of(4).mesh, vectorise=True)
-    with jax.enable_x64():
-        keys, data = compiled.chain_keys(0, 4, layout), PROGRAM.prepare(DATA)
-        states, _ = compiled.compile_start(PROGRAM, layout).eval_shape(keys, None, data)
-        chunk = compiled.compile_chunk(PROGRAM, type(PROGRAM).sweep, layout)
-        exported = jax.export.export(chunk, platforms=["cuda", "tpu"])(keys, states, data, 1, 1)
-    assert "callback" not in exported.mlir_module()
-    assert_products_are_precise(exported)
+    assert_lowers(PROGRAM, DATA)
 
 
 @pytest.mark.parametrize("shape", [1.0, 2.0, 300.0])

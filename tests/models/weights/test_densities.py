@@ -11,7 +11,8 @@ from scipy import integrate, stats
 import jaxbnn
 from jaxbnn import theory
 from jaxbnn.core import noise as likelihood
-from jaxbnn.models.weights.state import Data, Model
+from jaxbnn.core.data import Data
+from jaxbnn.models.weights.state import WeightDensity
 from jaxbnn.priors import Gaussian, Mixture, Relaxed
 from jaxbnn.samplers import NUTS
 
@@ -92,7 +93,7 @@ def test_samples_follow_the_density(family):
 @pytest.mark.parametrize("prior", [Gaussian(), Mixture(), Relaxed(), Mixture(0.2, 0.02)], ids=repr)
 @pytest.mark.parametrize("learns_noise", [False, True])
 def test_closed_form_gradient_averages_to_autodiff(prior, learns_noise):
-    model = Model(NETWORK, prior, len(Y), learns_noise, alignment=8)
+    model = WeightDensity(NETWORK, prior, len(Y), learns_noise, alignment=8)
 
     @jax.jit
     def both(position):
@@ -141,7 +142,7 @@ def test_log_posterior_takes_traced_data():
 
 @pytest.mark.parametrize("bound", [1.0, 3e8])
 def test_nuts_sees_the_same_density_under_any_bound(bound):
-    model = Model(NETWORK, Relaxed(bound=bound), len(Y), learns_noise=False)
+    model = WeightDensity(NETWORK, Relaxed(bound=bound), len(Y), learns_noise=False)
     unbounded = bound * np.arctanh(THETA.astype(float) / bound)
     expected = model.log_density(jnp.asarray(THETA), DATA) + np.log1p(-((THETA / bound) ** 2)).sum()
     found = NUTS().program(model, len(Y)).log_density(jnp.asarray(unbounded), DATA)

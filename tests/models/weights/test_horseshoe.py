@@ -15,11 +15,12 @@ from scipy import integrate, special, stats
 from sparse_reference import weighted_moments
 
 import jaxbnn
-from jaxbnn.fitting.fit import describe_fit
+from jaxbnn.core.data import Data
+from jaxbnn.fitting.fit import default_settings, describe_fit
 from jaxbnn.interop.numpyro import sample_network
 from jaxbnn.models.weights.moves import horseshoe_scales
 from jaxbnn.models.weights.prior import horseshoe_density
-from jaxbnn.models.weights.state import Data, Model
+from jaxbnn.models.weights.state import WeightDensity
 from jaxbnn.models.weights.warmup.embedding import Ramps, embed
 from jaxbnn.priors import Horseshoe
 from jaxbnn.samplers import NUTS, CoinSGHMC
@@ -33,7 +34,7 @@ NOISE = 0.7
 X = np.random.default_rng(0).normal(size=(8, 3))
 DESIGN = np.column_stack([X, np.ones(len(X))])
 Y = DESIGN @ [1.2, 0, -0.4, 0] + NOISE * np.random.default_rng(1).normal(size=len(X))
-MODEL = Model(LINEAR, PRIOR, len(X), learns_noise=False)
+MODEL = WeightDensity(LINEAR, PRIOR, len(X), learns_noise=False)
 
 
 def prior_draws(count):
@@ -154,7 +155,7 @@ def test_the_metropolis_moves_keep_the_joint_distribution():
             scale_key, round_key = jax.random.split(key)
             theta, log_scale = MODEL.theta(state[0].position), state[1]
             moved = horseshoe_scales.step_global(scale_key, PRIOR, theta, log_scale)
-            new = program._round(
+            new = program._sweep(
                 round_key, chain._replace(state=state[0], log_global_scale=moved), data
             )
             return (new.state, new.log_global_scale), new.rates
@@ -216,13 +217,14 @@ def test_one_input_keeps_its_jumps_and_learns_that_few_weights_matter(monkeypatc
     x, edges = np.linspace(-1.7, 1.7, 256), np.array([-0.8, 0.0, 1.0])
     truth = (x[:, None] > edges) @ [2, -3, 1.5]
 
-    def start(settings, data, *_):
+    def start(engine, pilot, data, *_):
         """In place of the run of `atoms`, which takes longer to compile than all else here."""
         ramps = Ramps(np.ones((3, 1)), edges - 1e-3, edges + 1e-3)
+        settings = default_settings(len(x), 1, prior="horseshoe")
         theta = embed(settings.network, settings.prior, ramps, data, 0.2)
         return np.float32([theta]), np.float32([0.2])
 
-    monkeypatch.setattr("jaxbnn.fitting.sparse_start", start)
+    monkeypatch.setattr("jaxbnn.engine.loop.Engine.origins", start)
     y = truth + np.random.default_rng(6).normal(0, 0.2, len(x))
     options = {"noise": 0.2, "standardize": False, "chains": 1, "warmup": 1000, "draws": 30}
     posterior = jaxbnn.fit(x, y, prior="horseshoe", **options)

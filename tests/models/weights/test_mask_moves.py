@@ -20,10 +20,11 @@ from scipy import stats
 from sparse_reference import Sample, Shape
 
 from jaxbnn import Network
+from jaxbnn.core.likelihood import Observed
+from jaxbnn.likelihoods.normal import Normal
 from jaxbnn.models.weights import wiring
 from jaxbnn.models.weights.moves import mask, output_layer, rescale, resize
 from jaxbnn.models.weights.prior.base import WeightPrior
-from jaxbnn.models.weights.state import Data
 from jaxbnn.priors import Adaptive, Mixture, Relaxed, SpikeSlab
 
 DRAWS, STEPS, FLIPS = 4000, 4, 12  # A flip costs little and changes little.
@@ -66,52 +67,50 @@ CASES = {
 }
 
 
-def refresh_idle(key, prior, target, state, residuals):
-    return target.prior, *mask.refresh_idle(key, target, state, residuals)
+def refresh_idle(key, prior, target, state, f):
+    return target.prior, *mask.refresh_idle(key, target, state, f)
 
 
-def flip(key, prior, target, state, residuals):
-    dice = jax.tree.map(jnp.squeeze, mask.Dice.roll(key, target, 1))
-    return target.prior, *mask.flip(target, state, residuals, dice)
+def flip(key, prior, target, state, f):
+    variates = jax.tree.map(jnp.squeeze, mask.Variates.roll(key, target, 1))
+    return target.prior, *mask.flip(target, state, f, variates)
 
 
-def output(key, prior, target, state, residuals):
+def output(key, prior, target, state, f):
     state, flipped, _ = output_layer.step(key, target, state, flips=True)
-    return target.prior, state, target.residuals(state.theta), flipped
+    return target.prior, state, target.f(state.theta), flipped
 
 
-def change_size(key, prior, target, state, residuals):
+def change_size(key, prior, target, state, f):
     new, components = resize.step(key, target.network, prior, state)
-    return components, new, residuals, new.in_slab.sum() != state.in_slab.sum()
+    return components, new, f, new.in_slab.sum() != state.in_slab.sum()
 
 
-def change_scales(key, prior, target, state, residuals):
+def change_scales(key, prior, target, state, f):
     def step(carry, key):
         return rescale.step(key, target.network, target.prior.bound, *carry)[:2], None
 
     first, *others = jax.random.split(key, 5)
     places = rescale.draw_places(first, target.network)
     (new, places), _ = jax.lax.scan(step, (state, places), jnp.stack(others))
-    return target.prior, new, residuals, jnp.all(abs(places - 0.5) < 0.5001)
+    return target.prior, new, f, jnp.all(abs(places - 0.5) < 0.5001)
 
 
 def compile_steps(move, name):
-    """(networks, y, noise) -> the moved networks, their residuals and each step's acceptance."""
+    """(networks, y, noise) -> the moved networks, their f and each step's acceptance."""
     prior, network = CASES[name].prior, Network(*CASES[name].shape)
 
     def chain(key, sample, y, noise):
         def target(sample):
             parts = prior.components()._replace(exists=sample.exists, slab_scale=sample.slab_scale)
-            return mask.Target(network, parts, Data(X, y, noise), noise)
+            return mask.Target(network, parts, X, Observed(Normal(), y, noise))
 
         def step(carry, key):
-            sample, residuals = carry
-            parts, state, residuals, rate = move(
-                key, prior, target(sample), mask.State(*sample[:2]), residuals
-            )
-            return (Sample(*state, parts.exists, parts.slab_scale), residuals), rate
+            sample, f = carry
+            parts, state, f, rate = move(key, prior, target(sample), mask.State(*sample[:2]), f)
+            return (Sample(*state, parts.exists, parts.slab_scale), f), rate
 
-        first = sample, target(sample).residuals(sample.theta)
+        first = sample, target(sample).f(sample.theta)
         return jax.lax.scan(step, first, jax.random.split(key, FLIPS if move is flip else STEPS))
 
     # Under vmap, jaxlib's batched factorisations can deadlock a small CPU thread pool.
@@ -131,7 +130,7 @@ class Outcome(NamedTuple):
     after: Sample
     y: np.ndarray
     noise: float
-    residuals: np.ndarray
+    f: np.ndarray
     acceptance: float
 
 
@@ -139,8 +138,8 @@ def run(steps, name, noise):
     rng = np.random.default_rng(0)
     before = CASES[name].draw(rng)
     y = rng.normal(reference.apply(CASES[name].shape, before.theta, X), noise)
-    (after, residuals), rates = jax.tree.map(np.asarray, steps(before, y, noise))
-    return Outcome(before, after, y, noise, residuals, rates.mean())
+    (after, f), rates = jax.tree.map(np.asarray, steps(before, y, noise))
+    return Outcome(before, after, y, noise, f, rates.mean())
 
 
 def statistics(name, sample, y, noise):
@@ -185,9 +184,7 @@ def assert_sound(name, outcome):
     prior, shape, _ = CASES[name]
     theta, in_slab, exists, slab_scale = outcome.after
     assert shifts(name, outcome) == {}
-    np.testing.assert_allclose(
-        outcome.residuals, outcome.y - reference.apply(shape, theta, X), rtol=1e-4, atol=1e-3
-    )
+    np.testing.assert_allclose(outcome.f, reference.apply(shape, theta, X), rtol=1e-4, atol=1e-3)
     if not isinstance(prior, Mixture):
         assert np.all(abs(theta) <= slab_scale[:, None])
     if isinstance(prior, SpikeSlab | Adaptive):

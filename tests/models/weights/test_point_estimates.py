@@ -23,12 +23,12 @@ from optimised import (
 from scipy import optimize, stats
 
 import jaxbnn
+from jaxbnn.core.data import Data
 from jaxbnn.core.program import Record
 from jaxbnn.core.scaling import Scaling
-from jaxbnn.fitting.fit import _best_restart, describe_fit
-from jaxbnn.fitting.settings import resolve_settings
-from jaxbnn.models.weights.program.projection import project
-from jaxbnn.models.weights.state import Data
+from jaxbnn.fitting.assembly import _best_restart
+from jaxbnn.fitting.fit import default_settings, describe_fit
+from jaxbnn.models.weights.program.descent import project
 from jaxbnn.priors import Gaussian, Mixture, Relaxed, SpikeSlab
 from jaxbnn.report.page import render_page
 from jaxbnn.samplers import MAP, LeastSquares
@@ -158,7 +158,7 @@ def test_least_squares_keeps_the_jumps_of_its_start_and_is_clipped():
 
 
 def test_the_restart_with_the_least_objective_is_the_estimate():
-    settings = resolve_settings(ROWS, INPUTS, sampler="map", network=NETWORK)
+    settings = default_settings(ROWS, INPUTS, sampler="map", network=NETWORK)
     thetas = np.zeros((3, 1, SIZE), np.float32)
     # Restart 0 fits best and restart 2 has the least penalty. A large noise must not favour it.
     noises, errors, penalties = np.array([[1, 1, 9], [1, 1.5, 3], [20, 5, 0]])[..., None]

@@ -11,9 +11,9 @@ from scipy import stats
 
 import jaxbnn
 from jaxbnn import Network, theory
-from jaxbnn.fitting.fit import describe_fit
-from jaxbnn.fitting.settings import resolve_settings
+from jaxbnn.fitting.fit import default_settings, describe_fit
 from jaxbnn.models.weights.draws import WeightDraws
+from jaxbnn.models.weights.model import WeightModel
 from jaxbnn.posterior import diagnostics
 from jaxbnn.priors import Adaptive, Mixture, SpikeSlab
 from jaxbnn.samplers import SGHMC
@@ -81,7 +81,13 @@ def test_the_summary_reports_the_posterior_of_the_size():
     values = np.random.default_rng(0).normal(size=(4, 200, 128)).astype(np.float32)
     sizes = np.resize([3, 3, 3, 5], (4, 200))
     summary = diagnostics.summarise(
-        values, 1 + sizes, {"N": sizes, "at_capacity": sizes == 5}, [], []
+        values,
+        1 + sizes,
+        {"N": sizes, "at_capacity": sizes == 5},
+        [],
+        [],
+        "posterior",
+        WeightModel().diagnose,
     )
     assert summary.statistics == {"N": 3.5, "at_capacity": 0.25, "P(N=3)": 0.75, "P(N=5)": 0.25}
     assert "largest allowed value in 25%" in summary.warnings[0]
@@ -125,12 +131,12 @@ def test_the_dense_defaults_serve_where_ramps_do_not(inputs, options):
     ("prior", "expected"), [("adaptive", False), (Adaptive(2), True), (SpikeSlab(bound=1e9), True)]
 )
 def test_weights_that_would_overflow_float32_get_float64(prior, expected):
-    assert resolve_settings(32768, 1, prior=prior).program().needs_float64 == expected
+    assert WeightModel().program(default_settings(32768, 1, prior=prior)).needs_float64 == expected
 
 
 def test_float64_draws_are_evaluated_in_float64():
     draws = WeightDraws(Network(1, 2, 1), np.array([[[1e30, 0, 1e30, 0, 0, 0.5]]]))
-    assert draws.evaluate(np.ones((1, 1))) == 0.5
+    assert draws.evaluate(np.ones((1, 1))).f == 0.5
 
 
 def test_a_sweep_keeps_the_dense_default_apart_from_the_sparse_mixture():

@@ -12,7 +12,8 @@ from small_fit import rms
 import jaxbnn
 from jaxbnn import Network
 from jaxbnn.core import rows as blocks
-from jaxbnn.models.weights.state import Data, Model
+from jaxbnn.core.data import Data
+from jaxbnn.models.weights.state import WeightDensity
 from jaxbnn.models.weights.warmup import preconditioner
 from jaxbnn.models.weights.warmup.embedding import Ramps, embed, most_ramps
 from jaxbnn.priors import SpikeSlab
@@ -72,7 +73,7 @@ def test_a_ramp_between_two_inputs_has_no_curvature_but_keeps_a_short_step():
     x, network, prior = np.linspace(-1, 1, 20)[:, None], Network(1, 2, 2), SpikeSlab(6, 30.0)
     data = Data(x, 2.0 * (x[:, 0] > 0), 0.2)
     theta = embed(network, prior, Ramps(np.ones((1, 1)), *np.array([[-1e-3], [1e-3]])), data, 0.2)
-    model, slope, bias = Model(network, prior, 20, False), 0, 2
+    model, slope, bias = WeightDensity(network, prior, 20, False), 0, 2
     measure = jax.jit(preconditioner.measure_curvature, static_argnums=(0, 3))
     curvature = measure(model, theta, data, 20)
     assert curvature.diagonal[bias] == 0
@@ -84,12 +85,12 @@ def test_curvature_over_padded_blocks_is_the_jacobians():
     rows, network = blocks.ROWS_AT_ONCE + 7, Network(2, 2, 3, clip=0.9)
     rng = np.random.default_rng(3)
     x, theta = np.float32(rng.normal(size=(rows, 2))), np.float32(rng.normal(size=network.size))
-    model = Model(network, SpikeSlab(network.size, 5.0), rows, False)
+    model = WeightDensity(network, SpikeSlab(network.size, 5.0), rows, False)
 
     @jax.jit
     def both(theta):
         measured = preconditioner.measure_curvature(model, theta, Data(x, x[:, 0], 1.0), rows)
-        outputs = blocks.map_rows(lambda x: network.apply(theta, x), x)
+        outputs = blocks.map_rows(lambda x: network.apply(theta, x), x, axis=0)
         return measured.diagonal, jax.jacfwd(network.apply)(theta, x), outputs
 
     diagonal, jacobian, outputs = map(np.asarray, both(theta))

@@ -7,14 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
-from jaxbnn.core.variates import choose
+from jaxbnn.core.arrays import Scalar
+from jaxbnn.core.variates import choose_by_log
 from jaxbnn.mcmc import marginal
 from jaxbnn.models.atoms import ramps
-from jaxbnn.models.atoms.moves import candidates as atom_candidates
-from jaxbnn.models.atoms.moves.candidates import SCALES, Dice
+from jaxbnn.models.atoms.moves import candidates
+from jaxbnn.models.atoms.moves.candidates import SCALES, Variates
 from jaxbnn.models.atoms.ramps import SCALE
-from jaxbnn.models.atoms.state import BORDER, AtomData, AtomModel, Position, Products
+from jaxbnn.models.atoms.state import BORDER, AtomData, AtomDensity, Position, Products
 
 # Products with a carried root err by about 1e-16 times the condition number to the power 1.5.
 WORST_CONDITION = 1e9
@@ -43,11 +45,11 @@ def init(position: Position, data: AtomData) -> State:
 
 
 def run(
-    model: AtomModel, dice: Dice, state: State, data: AtomData, blur: Array
+    density: AtomDensity, variates: Variates, state: State, data: AtomData, extra_noise: Scalar
 ) -> tuple[State, Info]:
-    """Take a step for each row of dice. The background is integrated out once for all of them."""
-    noise = jnp.hypot(model.noise(state.position, data), blur)
-    shares = model.term_shares(state.position, data, noise)
+    """Take a step for each row of variates. The background is integrated out once for all."""
+    noise = jnp.hypot(density.noise(state.position, data), extra_noise)
+    shares = density.term_shares(state.position, data, noise)
 
     def add_background(state: State, sign: int) -> State:
         gram, overlaps = state.products
@@ -55,45 +57,45 @@ def run(
         return state._replace(products=Products(gram, overlaps))
 
     state = add_background(state, -1)
-    prior = model.weight_prior(state.position, data)
+    prior = density.weight_prior(state.position, data)
     (state, _), info = jax.lax.scan(
-        lambda carry, dice: _step(model, dice, *carry, data, noise, shares),
+        lambda carry, variates: _step(density, variates, *carry, data, noise, shares),
         (state, marginal.covariance_root(state.products.gram, prior, noise)),
-        dice,
+        variates,
     )
     return add_background(state, 1), info
 
 
 def _step(
-    model: AtomModel,
-    dice: Dice,
+    density: AtomDensity,
+    variates: Variates,
     state: State,
-    root: Array,
+    root: Float[Array, "features features"],
     data: AtomData,
-    noise: Array,
-    shares: Array,
+    noise: Scalar,
+    shares: Float[Array, " terms"],
 ) -> tuple[tuple[State, Array], Info]:
     """Score many candidates for one slot by two matrix products, and choose."""
     position, (gram, overlaps) = state.position, state.products
-    offered = atom_candidates.propose(model.prior, position, dice, data.rows)
+    offered = candidates.propose(density.prior, position, variates, data.rows)
     slot, footprints = offered.slot, _footprints(jnp.clip(offered.marks, 0, 1), data)
     is_kept = jnp.append(offered.rest, np.ones(BORDER, bool))
     crossed, their_overlaps = _products(footprints, state.footprints, offered.rest, data)
     crossed = is_kept * (crossed - (their_overlaps * shares) @ overlaps.T)
     norms = jax.vmap(data.design.norm)(footprints) - jnp.sum(their_overlaps**2 * shares, axis=1)
-    vacancy, log_scales = marginal.Vacancy.of(root, slot), model.prior.log_scales(offered.scales)
-    prior = model.weight_prior(position._replace(active=offered.rest), data)
+    vacancy, log_scales = marginal.Vacancy.of(root, slot), density.prior.log_scales(offered.scales)
+    prior = density.weight_prior(position._replace(active=offered.rest), data)
     with_y = (is_kept * gram[-1])[:-1]
 
     def afresh(sides: Array) -> Array:
         return marginal.whiten_afresh(gram * jnp.outer(is_kept, is_kept), prior, noise, sides)
 
-    is_mild = data.rows * (model.prior.largest_scale / noise) ** 2 < WORST_CONDITION
+    is_mild = data.rows * (density.prior.largest_scale / noise) ** 2 < WORST_CONDITION
     whiten = partial(jax.lax.cond, is_mild, vacancy.whiten, afresh)
     gains, whitened = marginal.log_gains(whiten, with_y, crossed, norms, prior, log_scales, noise)
 
     logits = jnp.append(offered.log_weights + gains, offered.log_empty)
-    option = choose(jnp.exp(logits - logits.max()), dice.choice)
+    option = choose_by_log(logits, variates.choice)
     is_filled = option < len(logits) - 1
     chosen, scale = jnp.divmod(is_filled * option, SCALES)
     is_slot = jnp.arange(len(is_kept)) == slot
@@ -102,7 +104,7 @@ def _step(
         jnp.where(is_slot[:, None], line, jnp.where(is_slot, line[:, None], gram)),
         jnp.where(is_slot[:, None], is_filled * their_overlaps[chosen], overlaps),
     )
-    own = marginal.Normal(log_scales[chosen, scale], is_filled, prior.correlation)
+    own = marginal.CorrelatedNormal(log_scales[chosen, scale], is_filled, prior.correlation)
     root = vacancy.filled(
         is_filled * whitened[chosen], is_filled * norms[chosen] / noise**2, jnp.exp(own.log_ridge)
     )
@@ -120,7 +122,7 @@ def _step(
     return (State(moved, stored, products), root), info
 
 
-def _footprints(marks: Array, data: AtomData) -> Array:
+def _footprints(marks: Float[Array, "atoms marks"], data: AtomData) -> Float[Array, "atoms _"]:
     return jax.vmap(lambda own: data.design.footprint(ramps.place(own, data.quantiles)))(marks)
 
 

@@ -3,29 +3,30 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
+from jaxbnn.core.arrays import Scalar, select
 from jaxbnn.core.variates import log_uniform, normal
 from jaxbnn.models.atoms.prior import HYPER_MARKS
-from jaxbnn.models.atoms.state import AtomData, AtomModel, Position, Products
-from jaxbnn.models.weights.moves.mask import select
+from jaxbnn.models.atoms.state import AtomData, AtomDensity, Position, Products
 
 HYPER_STEPS = 0.05, 0.5
 NOISE_TRIES = 2
-DICE = 4, 1 + HYPER_MARKS + NOISE_TRIES  # The shape of a step's uniform numbers.
+VARIATES = 4, 1 + HYPER_MARKS + NOISE_TRIES  # The shape of a step's uniform numbers.
 
 
 def step(
-    uniforms: Array,
-    model: AtomModel,
+    uniforms: Float[Array, "4 turns"],
+    density: AtomDensity,
     position: Position,
     products: Products,
     data: AtomData,
-    blur: Array,
+    extra_noise: Scalar,
 ) -> Position:
     """Try to move each in turn. A mark wraps around, which keeps its move symmetric."""
     noise_turn = HYPER_MARKS
     turns = [*range(HYPER_MARKS)] * (data.inputs == 1)
-    turns += [noise_turn] * NOISE_TRIES * model.learns_noise
+    turns += [noise_turn] * NOISE_TRIES * density.learns_noise
     if not turns:
         return position
     # The first turn moves nothing. It finds the present density without more code to compile.
@@ -44,7 +45,7 @@ def step(
         (hyper, log_noise, log_density), (change, log_uniform) = carry, item
         hyper, log_noise = (hyper + change[:-1]) % 1, log_noise + change[-1]
         moved = position._replace(hyper=hyper, log_noise=log_noise)
-        new = model.log_density(moved, products, data, blur)
+        new = density.log_density(moved, products, data, extra_noise)
         return select(log_uniform < new - log_density, (hyper, log_noise, new), carry), None
 
     first = position.hyper, position.log_noise, jnp.asarray(-jnp.inf)

@@ -12,19 +12,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
-from jaxbnn.core import rows as blocks
+from jaxbnn.core.arrays import Rows, Scalar
 from jaxbnn.core.network import matmul
-from jaxbnn.core.variates import choose, normal
+from jaxbnn.core.rows import map_rows, sum_rows
+from jaxbnn.core.variates import choose_by_log, normal
 from jaxbnn.models.hybrid import corners as geometry
 from jaxbnn.models.hybrid.corners import Corners, Faces, Placed
 from jaxbnn.models.hybrid.data import HybridData
-from jaxbnn.models.hybrid.moves import candidates as corner_candidates
-from jaxbnn.models.hybrid.moves.candidates import CANDIDATES, KEPT, Candidates
-from jaxbnn.models.hybrid.state import CONSTANT_SCALE, WEIGHT_SCALES, Tastes
+from jaxbnn.models.hybrid.moves.candidates import CANDIDATES, KEPT, Candidates, propose
+from jaxbnn.models.hybrid.moves.candidates import VARIATES as PROPOSAL_VARIATES
+from jaxbnn.models.hybrid.prior import CONSTANT_SCALE, WEIGHT_SCALES
+from jaxbnn.models.hybrid.state import Frequencies, Position
 
 BLOCK = 8
-DICE = corner_candidates.DICE + 5  # Uniform numbers a slot.
+VARIATES = PROPOSAL_VARIATES + 5  # Uniform numbers a slot.
 # A float32 product errs in a log-likelihood by 1e-7 of weight² · rows / noise². It takes half the
 # time, so it serves large tables whose rows / noise² is below this.
 FLOAT32_INFORMATION, FLOAT32_ROWS = 1e6, 4096
@@ -44,22 +47,50 @@ class Pivot(NamedTuple):
     variance: Array  # Of its weight, given the later ones. 0 for an empty slot.
 
 
+def run(
+    uniforms: Float[Array, "passes slots variates"],
+    visits: int,
+    position: Position,
+    augmented: tuple[Rows, Array],
+    frequencies: Frequencies,
+    birth_share: Scalar,
+    data: HybridData,
+) -> tuple[Position, Scalar]:
+    """Passes over `visits` slots each, given the rows' pseudo-targets and precisions.
+
+    To skip slots, `uniforms` needs a further column. Also returns the turnover.
+    """
+    targets, roots = augmented[0] - position.dense_values, jnp.sqrt(augmented[1])
+    given = data.is_real * roots, position.gates.shares(data), frequencies, birth_share, data
+
+    def one_pass(state: State, own: Array) -> tuple[State, Array]:
+        if visits >= len(own):
+            return step(own, state, *given)
+        return step_some(own[:visits, :-1], own[:, -1], state, *given)
+
+    first = State(position.corners, (targets - position.corner_values) * given[0])
+    (corners, residuals), changed = jax.lax.scan(one_pass, first, uniforms)
+    return position._replace(
+        corners=corners, corner_values=targets - residuals / roots
+    ), changed.mean()
+
+
 def step(
-    uniforms: Array,
+    uniforms: Float[Array, "slots variates"],
     state: State,
-    sharpness: Array,
-    shares: Array,
-    tastes: Tastes,
-    reach: Array,
+    root_precision: Rows,
+    shares: Float[Array, " columns"],
+    frequencies: Frequencies,
+    birth_share: Array,
     data: HybridData,
 ) -> tuple[State, Array]:
-    """`uniforms` is (slots, DICE), and `sharpness` is one over each row's noise, 0 for padding.
+    """`root_precision` is 0 for padding.
 
     Also returns the share of slots that changed a face, or were filled or emptied.
     """
     for_choice, normals = uniforms[:, -5], normal(uniforms[:, -4:-2], uniforms[:, -2:])
-    candidates, active = corner_candidates.propose(
-        uniforms[:, :-5], state.corners, shares, tastes, reach, data
+    candidates, active = propose(
+        uniforms[:, :-5], state.corners, shares, frequencies, birth_share, data
     )
     placed = geometry.place(candidates.faces, data.quantiles)
 
@@ -69,12 +100,12 @@ def step(
     )
 
     def visit_blocks(dtype: type, count: Array, carry: tuple) -> tuple:
-        rounded = sharpness.astype(dtype)
+        rounded = root_precision.astype(dtype)
 
         def visit(index: Array, carry: tuple) -> tuple:
             constant, residuals, results = carry
             own = jax.tree.map(lambda leaf: leaf[index], by_block)
-            fit, new = _block(constant, residuals, *own, rounded, tastes.bands, data.x)  # type: ignore[call-arg]
+            fit, new = _block(constant, residuals, *own, rounded, frequencies.bands, data.x)  # type: ignore[call-arg]
             return *fit, jax.tree.map(lambda part, one: part.at[index].set(one), results, new)
 
         constant, residuals, results = carry
@@ -84,8 +115,8 @@ def step(
 
     count, zeros = -(-active // BLOCK), jnp.zeros((len(uniforms) // BLOCK, BLOCK), int)
     carry = state.corners.constant, state.residuals, (zeros, zeros, zeros.astype(float))
-    if len(sharpness) > FLOAT32_ROWS:
-        is_blunt = sharpness @ sharpness < FLOAT32_INFORMATION
+    if len(root_precision) > FLOAT32_ROWS:
+        is_blunt = root_precision @ root_precision < FLOAT32_INFORMATION
         carry, count = visit_blocks(jnp.float32, count * is_blunt, carry), count * ~is_blunt
     constant, residuals, results = visit_blocks(jnp.float64, count, carry)
     chosen, band, weights = (result.reshape(-1, 1) for result in results)
@@ -109,24 +140,24 @@ def step_some(uniforms: Array, for_slots: Array, state: State, *given: Any) -> t
 
 def _block(
     constant: Array,
-    residuals: Array,
+    residuals: Rows,
     placed: Placed,
     candidates: Candidates,
     uniforms: Array,
     normals: Array,
-    sharpness: Array,
-    log_bands: Array,
-    x: Array,
+    root_precision: Rows,
+    log_bands: Float[Array, " bands"],
+    x: Float[Array, "columns rows"],
 ) -> tuple[tuple[Array, Array], tuple[Array, Array, Array]]:
-    def features(x: Array, sharpness: Array, residuals: Array) -> Array:
+    def features(x: Array, root_precision: Array, residuals: Array) -> Array:
         values = geometry.values(placed, x).reshape(-1, len(residuals))
-        return jnp.vstack([values * sharpness, sharpness, residuals])
+        return jnp.vstack([values * root_precision, root_precision, residuals])
 
-    def gram(*rows: Array) -> Array:
-        own = features(*rows)
+    def gram(is_counted: Array, x: Array, *rows: Array) -> Array:
+        own = features(x, *(is_counted * part for part in rows))
         return jnp.einsum("in,jn->ij", own, own, precision="highest").astype(float)
 
-    products = blocks.sum_long(gram, x, sharpness, residuals)
+    products = sum_rows(gram, x, root_precision, residuals)
 
     # The target is the residual plus the features whose weights are no longer held fixed.
     target = jnp.zeros(len(products)).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
@@ -142,7 +173,7 @@ def _block(
         fits = jnp.sum(rows * target, axis=1, keepdims=True) ** 2 * variances
         evidence = 0.5 * (fits + jnp.log(variances / WEIGHT_SCALES**2))
         logits = jnp.append(own.log_empty, own.log_weights[:, None] + log_bands + evidence)
-        option = choose(jnp.exp(logits - logits.max()), uniform)
+        option = choose_by_log(logits, uniform)
         chosen, band = jnp.divmod(jnp.maximum(option - 1, 0), len(WEIGHT_SCALES))
         pivot = Pivot(start + chosen, rows[chosen], (option > 0) * variances[chosen, band])
         return (_integrate_out(products, pivot), target), (pivot, chosen, (option > 0) * (band + 1))
@@ -155,9 +186,7 @@ def _block(
     pivots = jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, pivots)
     weights = _draw_weights(jnp.append(normals[0, 0], normals[:, 1]), pivots, target)
     left = target.at[pivots.column].add(-weights).astype(residuals.dtype)
-    residuals = blocks.map_long(
-        lambda *rows: matmul(left, features(*rows)), x, sharpness, residuals
-    )
+    residuals = map_rows(lambda *rows: matmul(left, features(*rows)), x, root_precision, residuals)
     return (weights[0], residuals), (chosen, bands, weights[1:])
 
 

@@ -6,29 +6,34 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import UInt32
 
+from jaxbnn.core.arrays import Flag, Scalar, Theta, stored_as
+from jaxbnn.core.likelihood import Observed
 from jaxbnn.mcmc import coin_sghmc, langevin, sghmc
+from jaxbnn.mcmc.sghmc import LEAST_CURVATURE_A_UNIT
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.dense import Dense
-from jaxbnn.models.hybrid.moves import metric as layer_metric
+from jaxbnn.models.hybrid.moves import metric
 from jaxbnn.models.hybrid.moves.metric import Curvature, Sensitivity
-from jaxbnn.models.hybrid.state import HybridModel, Position, log_likelihood
-from jaxbnn.models.weights.warmup.step_size import LEAST_CURVATURE_A_UNIT
+from jaxbnn.models.hybrid.state import HybridDensity, Position
 
 MEASURED_ROWS = 512
 FRICTION = 0.002  # Weights travel far along directions that barely change f.
 STIFFNESS = 0.5
+AFTER_SOUND, AFTER_HOT, AFTER_DIVERGED = 1.02, 0.9, 0.6  # Factors on the step.
 SUDDEN_GROWTH = 2  # An average may not lag further than this factor behind a rising curvature.
 
 
+@stored_as("momentum curvature direction largest_curvature caution")
 class Dynamics(NamedTuple):
-    """What carries over between rounds. Curvatures are running averages."""
+    """What carries over between trajectories. Curvatures are running averages."""
 
-    momentum: Array
+    momentum: Theta
     curvature: Curvature
-    direction: Array
-    largest_curvature: Array
-    caution: Array  # Shortens the step after a round that ran hot.
+    direction: Theta  # The stiffest.
+    largest_curvature: Scalar
+    step_factor: Scalar  # Shortens the step after a trajectory that ran hot.
 
     @classmethod
     def first(cls, dense: Dense, normals: Array) -> Self:
@@ -43,11 +48,11 @@ class Info(NamedTuple):
     temperature_error: Array  # Its standard deviation in a sound chain.
 
 
-class Dice(NamedTuple):
-    """The random uint32 of one round."""
+class Variates(NamedTuple):
+    """The random uint32 of one trajectory."""
 
-    rows: Array  # (minibatches, batch size)
-    coins: Array  # (words, weights)
+    rows: UInt32[Array, "minibatches batch"]
+    coins: UInt32[Array, "words weights"]
 
     @classmethod
     def shapes(cls, dense: Dense, gradients: int, batch_size: int) -> list[tuple[int, int]]:
@@ -56,42 +61,43 @@ class Dice(NamedTuple):
 
 
 def step(
-    dice: Dice,
-    model: HybridModel,
+    variates: Variates,
+    density: HybridDensity,
     position: Position,
-    prior_scales: Array,
+    prior_scales: Theta,
     dynamics: Dynamics,
     data: HybridData,
-    learning_rate: Array,
-    worth: Array | float = 1.0,
-) -> tuple[Array, Dynamics, Info]:
-    """Return the new `theta`. `learning_rate` is the weight of this round in the averages.
+    learning_rate: Scalar,
+    power: Scalar,
+) -> tuple[Theta, Dynamics, Info]:
+    """Return the new `theta`. `learning_rate` is the weight of this sweep in the averages.
 
-    The likelihood is raised to the power `worth`, which only warm-up lowers.
+    The likelihood is raised to `power`, which only warm-up lowers.
     """
-    dense, rows = model.dense, len(data.y)
-    noise = model.noise(position.log_noise, data).astype(jnp.float32)
-    stratum, batch_size = rows // dice.rows.shape[1], dice.rows.shape[1]
-    drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + dice.rows % stratum
-    x, *observed = data.x, data.y - position.corner_values, data.is_real
-    observed[1] *= worth
+    dense, rows = density.dense, len(data.y)
+    noise, shape = jax.tree.map(
+        jnp.float32, (density.noise(position.log_noise, data), position.shape)
+    )
+    stratum, batch_size = rows // variates.rows.shape[1], variates.rows.shape[1]
+    drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + variates.rows % stratum
+    x, *columns = data.x, data.y, position.corner_values, data.is_real * power
     if rows > drawn.size:  # Lay out only the rows that were drawn.
-        x, *observed = (part[..., drawn.ravel()] for part in (x, *observed))
+        x, *columns = (part[..., drawn.ravel()] for part in (x, *columns))
         drawn = jnp.arange(drawn.size, dtype=jnp.uint32).reshape(drawn.shape)
-    table = jnp.vstack([dense.read(x, position.gates.ports), *observed], dtype=jnp.float32).T
+    table = jnp.vstack([dense.read(x, position.gates.ports), *columns], dtype=jnp.float32).T
     measured, batches = jnp.split(drawn, [_measured_batches(batch_size)])
 
-    def take(chosen: Array) -> tuple[Array, Array, Array]:
+    def take(chosen: Array) -> tuple[Array, Array, Observed, Array]:
         batch = (table if stratum == 1 else table.at[chosen].get(mode="promise_in_bounds")).T
-        return batch[:-2], batch[-2], batch[-1] * (rows / batch.shape[1])
+        observed = Observed(density.likelihood, batch[-3], noise, shape)
+        return batch[:-3], batch[-2], observed, batch[-1] * (rows / batch.shape[1])
 
     def log_likelihood_of(layers: list[Array], chosen: Array) -> Array:
-        inputs, targets, weights = take(chosen)
+        inputs, offsets, observed, weights = take(chosen)
         values, tilts = dense.outputs(layers, dense.activations(layers, inputs)[-1])
-        return log_likelihood(targets - values, tilts, noise, weights)
+        return density.likelihood.total(observed.y, values + offsets, tilts, weights)(noise, shape)
 
-    inputs, targets, weights = take(measured.ravel())
-    sensitivity = Sensitivity.of(dense, position.theta, inputs, targets, noise, weights)
+    sensitivity = Sensitivity.of(dense, position.theta, *take(measured.ravel()))
 
     def average(old: Array, new: Array) -> Array:
         return old + learning_rate.astype(jnp.float32) * (new - old)
@@ -100,18 +106,18 @@ def step(
     curvature = jax.tree.map(average, dynamics.curvature, now)
     diagonal = jnp.maximum(curvature.diagonal, now.diagonal / SUDDEN_GROWTH**2)
     curvature = curvature._replace(diagonal=diagonal)
-    scale, roots = layer_metric.metric(dense, curvature, prior_scales)
-    direction, stiffest = layer_metric.stiffest(
-        dense, sensitivity, scale, roots, dynamics.direction
-    )
+    scale, roots = metric.metric(dense, curvature, prior_scales)
+    direction, stiffest = metric.stiffest(dense, sensitivity, scale, roots, dynamics.direction)
     largest = jnp.maximum(average(dynamics.largest_curvature, stiffest), stiffest / SUDDEN_GROWTH)
 
     # A known noise may not match the residuals, which are what makes minibatch gradients vary.
-    squares = jnp.sum(position.residuals(data) ** 2)
-    misfit = 1.0 if model.learns_noise else squares / (data.rows * noise**2)
-    gradient_noise = jnp.asarray((stratum - 1) * misfit * worth, jnp.float32)
+    misfit: Array | float = 1.0
+    if not density.learns_noise:
+        whole = density.observed(position, data)
+        misfit = data.is_real @ whole.score(position.f) ** 2 / (data.is_real @ whole.curvature)
+    gradient_noise = jnp.asarray((stratum - 1) * misfit * power, jnp.float32)
     bounded = jnp.maximum(largest, LEAST_CURVATURE_A_UNIT * dense.width)
-    step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.caution
+    step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.step_factor
     step_size *= (STIFFNESS / sghmc.STIFFNESS) ** 0.5
     is_moving = prior_scales > 0
     precision = jnp.where(is_moving, prior_scales**-2, 0)
@@ -121,16 +127,31 @@ def step(
         batches,
         langevin.Target(jax.grad(log_likelihood_of), log_prior_grad),
         len(batches),
-        coins=jax.vmap(dense.unflatten)(dice.coins),
+        coins=jax.vmap(dense.unflatten)(variates.coins),
         strides=dense.unflatten(step_size * scale),
         friction=FRICTION,
         gradient_noise=gradient_noise,
         roots=roots,
     )
     momentum = dense.flatten(momenta)
-    moved = Dynamics(momentum, curvature, direction, largest, dynamics.caution)
+    moved = Dynamics(momentum, curvature, direction, largest, dynamics.step_factor)
     temperature = jnp.mean(momentum**2, where=is_moving)
     return dense.flatten(layers), moved, Info(step_size, temperature, jnp.sqrt(2 / is_moving.sum()))
+
+
+def judge(
+    old: Dynamics, new: Dynamics, info: Info, gain: Scalar, rows: Scalar, step_scale: float
+) -> tuple[Dynamics, Flag]:
+    """The next dynamics, and whether a trajectory with this `gain` in log-likelihood stands."""
+    # Chance moves a log-likelihood by about the root of the rows; a divergence, by far more.
+    is_sound = gain > -50 - 5 * jnp.sqrt(rows) - 0.1 * rows
+    is_sound &= info.temperature < 4 + 6 * info.temperature_error
+    is_hot = info.temperature > 1.03 + 4.5 * info.temperature_error
+    factor = jnp.where(is_sound, jnp.where(is_hot, AFTER_HOT, AFTER_SOUND), AFTER_DIVERGED)
+    return new._replace(
+        momentum=jnp.where(is_sound, new.momentum, -old.momentum),
+        step_factor=jnp.minimum(new.step_factor * factor, step_scale).astype(jnp.float32),
+    ), is_sound
 
 
 def _measured_batches(batch_size: int) -> int:

@@ -11,6 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import Rows, Scalar, Theta, stored_as
+from jaxbnn.core.likelihood import Observed
 from jaxbnn.core.network import matmul
 from jaxbnn.models.hybrid.dense import Dense
 
@@ -27,26 +29,34 @@ class Sensitivity(NamedTuple):
 
     @classmethod
     def of(
-        cls, dense: Dense, theta: Array, inputs: Array, targets: Array, noise: Array, weights: Array
+        cls,
+        dense: Dense,
+        theta: Theta,
+        inputs: Array,
+        offsets: Rows,
+        observed: Observed,
+        weights: Rows,
     ) -> Self:
-        """`weights` scales the sampled rows up to all rows."""
+        """`offsets` are the rest of f, and `weights` scale the sampled rows up to all rows."""
         layers = dense.unflatten(theta)
         sources = dense.activations(layers, inputs)
         values, tilts = dense.outputs(layers, sources[-1])
-        sharpness = jnp.exp(-tilts) / noise
+        observed = observed._replace(noise=observed.noise * jnp.exp(tilts))
+        root_precision = jnp.sqrt(observed.curvature)
         # Alternating signs cancel the products of the two outputs' scores.
-        signs = 1 - 2 * (jnp.arange(len(targets)) % 2)
+        signs = 1 - 2 * (jnp.arange(len(offsets)) % 2)
         steepness = 1 - (tilts / dense.largest_tilt) ** 2 if dense.largest_tilt else 0
-        for_tilt = steepness * jnp.hypot(1, (targets - values) * sharpness)
-        slopes = [jnp.stack([sharpness, signs * for_tilt]) * jnp.sqrt(weights)]
+        for_tilt = steepness * jnp.hypot(1, observed.score(values + offsets) / root_precision)
+        slopes = [jnp.stack([root_precision, signs * for_tilt]) * jnp.sqrt(weights)]
         for layer, source in zip(layers[:0:-1], sources[:0:-1], strict=True):
             is_open = (source > 0) & ~dense.is_constant[:, None]
             slopes.insert(0, jnp.where(is_open, matmul(layer.T, slopes[0]), 0))
         return cls(slopes, sources)
 
 
+@stored_as("diagonal overlaps")
 class Curvature(NamedTuple):
-    diagonal: Array
+    diagonal: Theta
     overlaps: list[Array]  # Among each layer's inputs.
 
     @classmethod
@@ -59,7 +69,7 @@ class Curvature(NamedTuple):
         return cls(dense.flatten(diagonals), overlaps)
 
 
-def metric(dense: Dense, curvature: Curvature, prior_scales: Array) -> tuple[Array, list[Array]]:
+def metric(dense: Dense, curvature: Curvature, prior_scales: Theta) -> tuple[Theta, list[Array]]:
     """Each weight's conditional standard deviation, 0 if idle, and each layer's mixing matrix."""
     scale = prior_scales * jax.lax.rsqrt(1 + curvature.diagonal * prior_scales**2)
     roots = []
@@ -75,8 +85,8 @@ def metric(dense: Dense, curvature: Curvature, prior_scales: Array) -> tuple[Arr
 
 
 def stiffest(
-    dense: Dense, sensitivity: Sensitivity, scale: Array, roots: list[Array], direction: Array
-) -> tuple[Array, Array]:
+    dense: Dense, sensitivity: Sensitivity, scale: Theta, roots: list[Array], direction: Theta
+) -> tuple[Theta, Scalar]:
     """Improve a guess at the preconditioned likelihood's top eigenvector; give its eigenvalue."""
     pairs = list(zip(*sensitivity, strict=True))
 

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import Key, Scalar, Theta
 from jaxbnn.models.weights.prior import horseshoe_density
 from jaxbnn.models.weights.prior.horseshoe import Horseshoe
 
@@ -17,7 +18,7 @@ GLOBAL_STEPS = 3
 STRIDE = 4.0  # Over the root of the weights' number: about twice the spread of log τ given them.
 
 
-def draw_local(rng_key: Array, prior: Horseshoe, theta: Array, log_global_scale: Array) -> Array:
+def draw_local(rng_key: Key, prior: Horseshoe, theta: Theta, log_global_scale: Scalar) -> Array:
     """An exact draw of every local scale s.
 
     With 1/s² = 1/c² + 2x/θ², the density of x > 0 is proportional to exp(-x) / (z + x).
@@ -28,18 +29,18 @@ def draw_local(rng_key: Array, prior: Horseshoe, theta: Array, log_global_scale:
     return jax.lax.rsqrt(prior.slab_scale**-2 + 2 * excess / horseshoe_density.size(theta) ** 2)
 
 
-def step_global(rng_key: Array, prior: Horseshoe, theta: Array, log_global_scale: Array) -> Array:
+def step_global(rng_key: Key, prior: Horseshoe, theta: Theta, log_global_scale: Scalar) -> Array:
     """A few steps of random-walk Metropolis on log τ."""
 
-    def step(old: Array, dice: tuple[Array, Array]) -> tuple[Array, None]:
-        new = old + STRIDE / math.sqrt(len(theta) + 1) * dice[0]
+    def step(old: Array, variates: tuple[Array, Array]) -> tuple[Array, None]:
+        new = old + STRIDE / math.sqrt(len(theta) + 1) * variates[0]
         log_ratio = log_prior_gain(prior, (theta, old), (theta, new))
-        return jnp.where(jnp.log(dice[1]) < log_ratio, new, old), None
+        return jnp.where(jnp.log(variates[1]) < log_ratio, new, old), None
 
     normal_key, accept_key = jax.random.split(rng_key)
     shape = (GLOBAL_STEPS,)
-    dice = jax.random.normal(normal_key, shape), jax.random.uniform(accept_key, shape)
-    return jax.lax.scan(step, log_global_scale, dice)[0]
+    variates = jax.random.normal(normal_key, shape), jax.random.uniform(accept_key, shape)
+    return jax.lax.scan(step, log_global_scale, variates)[0]
 
 
 def log_prior_gain(prior: Horseshoe, old: tuple[Array, Array], new: tuple[Array, Array]) -> Array:
@@ -49,7 +50,7 @@ def log_prior_gain(prior: Horseshoe, old: tuple[Array, Array], new: tuple[Array,
     return gain + jnp.sum(after - before, where=old[0] != 0)
 
 
-def _draw_excess(rng_key: Array, z: Array) -> Array:
+def _draw_excess(rng_key: Key, z: Array) -> Array:
     """By rejection from 1 / (z + x) below 1 and exp(-x) / (z + 1) above. Most are kept."""
     near_mass, far_mass = jnp.log1p(1 / z), 1 / (math.e * (z + 1))
 

@@ -10,8 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import Key, Scalar, Theta, select
 from jaxbnn.models.weights.moves import horseshoe_scales
-from jaxbnn.models.weights.moves.mask import Target, select
+from jaxbnn.models.weights.moves.mask import Target
 from jaxbnn.models.weights.prior.horseshoe import Horseshoe
 
 TRIES = 2
@@ -19,11 +20,11 @@ LONGEST_STRIDE = 1.5  # In log τ. Strides are log-uniform, down to that of a st
 
 
 def step(
-    rng_key: Array,
+    rng_key: Key,
     target: Target,
     prior: Horseshoe,
-    state: tuple[Array, Array],
-    unseen: Array,
+    state: tuple[Theta, Scalar],
+    unseen: Theta,
 ) -> tuple[tuple[Array, Array], Array]:
     """Move the pair of theta and log τ. Returns it and the share of tries accepted.
 
@@ -31,13 +32,13 @@ def step(
     """
     shortest = min(LONGEST_STRIDE, horseshoe_scales.STRIDE / math.sqrt(len(unseen) + 1))
 
-    def attempt(old: tuple, dice: tuple[Array, Array]) -> tuple[tuple, Array]:
-        ((theta, log_scale), residuals), (normal, (length, accept)) = old, dice
+    def attempt(old: tuple, variates: tuple[Array, Array]) -> tuple[tuple, Array]:
+        ((theta, log_scale), f), (normal, (length, accept)) = old, variates
         shift = normal * shortest * (LONGEST_STRIDE / shortest) ** length
         moved, log_jacobian = stretch(theta, unseen, shift)
-        new = (moved, log_scale + shift), target.residuals(moved)
+        new = (moved, log_scale + shift), target.f(moved)
         log_ratio = (
-            target.log_likelihood_gain(residuals, new[1])
+            target.observed.gain(f, new[1])
             + horseshoe_scales.log_prior_gain(prior, old[0], new[0])
             + log_jacobian
         )
@@ -45,12 +46,12 @@ def step(
         return select(is_accepted, new, old), is_accepted
 
     normal_key, uniform_key = jax.random.split(rng_key)
-    dice = jax.random.normal(normal_key, (TRIES,)), jax.random.uniform(uniform_key, (TRIES, 2))
-    (state, _), accepted = jax.lax.scan(attempt, (state, target.residuals(state[0])), dice)
+    variates = jax.random.normal(normal_key, (TRIES,)), jax.random.uniform(uniform_key, (TRIES, 2))
+    (state, _), accepted = jax.lax.scan(attempt, (state, target.f(state[0])), variates)
     return state, jnp.mean(accepted, dtype=float)
 
 
-def stretch(theta: Array, unseen: Array, shift: Array) -> tuple[Array, Array]:
+def stretch(theta: Theta, unseen: Theta, shift: Array) -> tuple[Array, Array]:
     """Multiply exp(u) - 1 by exp(2 shift), where u = (θ / unseen)², and give the log Jacobian.
 
     Small weights grow by exp(shift), large ones hardly change, and -shift undoes the move.

@@ -12,10 +12,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 from jax.scipy.stats import norm
+from jaxtyping import Bool, Float
 
+from jaxbnn.core.arrays import Flag, Key, Rows, Scalar, select
 from jaxbnn.core.network import matmul
 from jaxbnn.models.weights import wiring
-from jaxbnn.models.weights.moves.mask import State, Target, refill, select
+from jaxbnn.models.weights.moves.mask import State, Target, refill
 
 MOST_FLIPS = 8
 # Keeps the float32 factorisation of nearly equal units positive. Only proposals depend on it.
@@ -23,9 +25,9 @@ DAMPING = 2e-5
 
 
 class _Layer(NamedTuple):
-    weights: Array
-    in_slab: Array
-    outputs: Array  # Before any clipping.
+    weights: Float[Array, " features"]
+    in_slab: Bool[Array, " features"]
+    outputs: Rows  # Before any clipping.
     gradient: Array  # Of the log-likelihood.
     surplus: Array  # Slab weights into unheard units, which give up or take back a place.
 
@@ -48,17 +50,17 @@ class _Normal(NamedTuple):
         return jnp.sum(terms, where=self.block)
 
 
-def step(rng_key: Array, target: Target, state: State, flips: bool) -> tuple[State, Array, Array]:
+def step(rng_key: Key, target: Target, state: State, flips: bool) -> tuple[State, Scalar, Flag]:
     """Try flips of a few random weights if `flips`, then a redraw without one.
 
     Returns the state, the share of flips accepted, and whether the redraw was.
     """
     network, prior = target.network, target.prior
     pick_key, normal_key, accept_key, refill_key = jax.random.split(rng_key, 4)
-    features = network.activations(state.theta, target.data.x)[-1]
-    features = jnp.vstack([features, jnp.ones_like(target.data.y)])
+    features = network.activations(state.theta, target.x)[-1]
+    features = jnp.vstack([features, jnp.ones(len(target.x))])
     length = len(features)
-    curvature = matmul(features, features.T) / target.noise**2
+    curvature = matmul(features * target.observed.curvature, features.T)
     # The data say little about the other weights, which the slab's normal stand-in fits badly.
     is_informed = jnp.diagonal(curvature) * prior.slab_variance > 1
     exists = jnp.broadcast_to(prior.exists, state.theta.shape)[-length:]
@@ -70,11 +72,8 @@ def step(rng_key: Array, target: Target, state: State, flips: bool) -> tuple[Sta
     all_on = state.in_slab.at[-length:].set(state.in_slab[-length:] | flipped.any(axis=0))
     free = wiring.unheard(network, all_on) & prior.exists
 
-    def residuals(outputs: Array) -> Array:
-        return target.data.y - network.clipped(outputs)
-
     def gradient(outputs: Array) -> Array:
-        return matmul(features, residuals(outputs)) / target.noise**2
+        return matmul(features, target.observed.score(network.clipped(outputs)))
 
     def proposal(layer: _Layer, block: Array, leaving: Array) -> _Normal:
         """One Newton step over `block`, with the `leaving` weight at zero."""
@@ -89,8 +88,8 @@ def step(rng_key: Array, target: Target, state: State, flips: bool) -> tuple[Sta
         whitened = solve_triangular(factor, jnp.where(block, scale * pull, 0), lower=True)
         return normal._replace(mean=normal.draw(whitened))
 
-    def move(old: _Layer, dice: tuple[Array, Array, Array]) -> tuple[_Layer, Array]:
-        here, normal, accept = dice
+    def move(old: _Layer, variates: tuple[Array, Array, Array]) -> tuple[_Layer, Array]:
+        here, normal, accept = variates
         entering, leaving = here & ~old.in_slab, here & old.in_slab
         in_slab = old.in_slab ^ here
         forward = proposal(old, in_slab & (is_informed | here), leaving)
@@ -108,7 +107,7 @@ def step(rng_key: Array, target: Target, state: State, flips: bool) -> tuple[Sta
             surplus = jnp.maximum(old.surplus, new.surplus)
             log_odds = jnp.log(surplus / (free.sum() - surplus + 1))
         log_ratio = (
-            target.log_likelihood_gain(residuals(old.outputs), residuals(new.outputs))
+            target.observed.gain(network.clipped(old.outputs), network.clipped(new.outputs))
             + jnp.where(growth == 0, 0, growth * log_odds)
             + jnp.sum(prior.slab_log_density(new.weights), where=forward.block)
             - jnp.sum(prior.slab_log_density(old.weights), where=reverse.block)

@@ -12,20 +12,22 @@ from itertools import pairwise
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
+from jaxbnn.core.arrays import Key, Theta
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights.moves.mask import State
 
 WINDOW = 0.6  # The change in log c that takes a place from 0 to 1.
 
 
-def draw_places(rng_key: Array, network: Network) -> Array:
+def draw_places(rng_key: Key, network: Network) -> Array:
     return jax.random.uniform(rng_key, (network.depth, network.width))
 
 
 def step(
-    rng_key: Array, network: Network, bound: Array, state: State, places: Array
-) -> tuple[State, Array, Array]:
+    rng_key: Key, network: Network, bound: Array, state: State, places: Float[Array, "depth width"]
+) -> tuple[State, Float[Array, "depth width"], Theta]:
     """Rescale the units of every other layer, under a uniform slab with exact zeros.
 
     Returns the state, the places, and the factor by which each weight grew.

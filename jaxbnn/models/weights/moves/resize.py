@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights import wiring
 from jaxbnn.models.weights.moves.mask import State, refill
@@ -17,9 +18,7 @@ from jaxbnn.models.weights.prior.adaptive import Adaptive
 from jaxbnn.models.weights.prior.base import Components
 
 
-def step(
-    rng_key: Array, network: Network, prior: Adaptive, state: State
-) -> tuple[State, Components]:
+def step(rng_key: Key, network: Network, prior: Adaptive, state: State) -> tuple[State, Components]:
     """Draw N, the units that exist and the unheard weights. Returns the prior at that N too."""
     size_key, units_key, refill_key = jax.random.split(rng_key, 3)
     heard = jnp.stack(wiring.heard_units(network, state.in_slab))

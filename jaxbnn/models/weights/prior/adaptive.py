@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,12 @@ from jax import Array
 from numpy.typing import NDArray
 from scipy import stats
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights import wiring
 from jaxbnn.models.weights.prior.base import Components, Room, WeightPrior
 from jaxbnn.models.weights.prior.spike_slab import LARGEST_BOUND, log_masks
-from jaxbnn.support.checks import number_between, whole_number
+from jaxbnn.support.options import between, whole
 
 MEDIAN_SIZE = 24
 LEFT_OUT = 1e-12  # The prior probability of the sizes above the default capacity.
@@ -42,20 +43,15 @@ class Adaptive(WeightPrior):
         The n of these formulas. `fit` takes it from the data.
     """
 
-    multiplier: int | None = None
-    rate: float | None = None
-    capacity: int | None = None
-    rows: int | None = None
+    multiplier: Annotated[int, whole(1, 16)] | None = None
+    rate: Annotated[float, between(0, 1e9)] | None = None
+    capacity: Annotated[int, whole(1, LARGEST_CAPACITY)] | None = None
+    rows: Annotated[int, whole(2)] | None = None
 
     name = "adaptive"
 
     def __post_init__(self) -> None:
-        limits = {"multiplier": (1, 16), "capacity": (1, LARGEST_CAPACITY), "rows": (2, math.inf)}
-        for name, (low, high) in limits.items():
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
-        if self.rate is not None:
-            object.__setattr__(self, "rate", number_between("rate", self.rate, 0, 1e9))
+        super().__post_init__()
         if self.rows is not None:
             self._fill_in(math.log(self.rows))
 
@@ -82,7 +78,7 @@ class Adaptive(WeightPrior):
             )
         return network
 
-    def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
+    def on_layers(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
         if rows < 2 and self.rows is None:
             raise ValueError("The adaptive prior divides by log(n), so it needs at least 2 rows.")
         prior = replace(self, rows=self.rows or rows)
@@ -125,7 +121,7 @@ class Adaptive(WeightPrior):
     def suits_ramps(self, inputs: int) -> bool:
         return True
 
-    def sample(self, rng_key: Array, network: Network) -> Array:
+    def sample(self, rng_key: Key, network: Network) -> Array:
         """Draw a `theta` for `self.network(inputs)`. The units that exist are a random subset."""
         size_key, units_key, mask_key, slab_key = jax.random.split(rng_key, 4)
         size = 1 + jax.random.categorical(size_key, self.log_size_probabilities)

@@ -1,14 +1,16 @@
-"""What samplers ask of a prior."""
+"""What samplers ask of a prior on weights."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import Distribution, Normal, Uniform
 
+from jaxbnn.core.arrays import Theta
 from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork
+from jaxbnn.core.model import Prior, Sampler
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights.prior import practical
 
@@ -17,36 +19,11 @@ WIDEST_SPARSE_SPIKE = 1 / 30  # Over the slab's standard deviation.
 NARROWEST_STEEP_SLAB = 2.0  # The standard deviation from which a few weights make a jump.
 
 
-class Prior(ABC):
-    """A distribution over networks. Subclasses are frozen dataclasses of plain numbers."""
-
-    name: ClassVar[str]
-
-    @classmethod
-    def for_jumps(cls, rows: int, network: Network) -> Self:
-        """The values that the prior's name stands for when there is one input."""
-        return cls()
-
-    def complete(
-        self, rows: int, inputs: int, network: Network | None
-    ) -> tuple[Self, Network | None]:
-        """The prior and its network, with whatever was left open chosen for these data."""
-        if network is not None:
-            raise ValueError(f"The {self.name} prior sizes its own network. Leave network out.")
-        return self, None
-
-    @abstractmethod
-    def sample(self, rng_key: Array, network: Network) -> Array:
-        """Draw a `theta` for `network`."""
-
-
 class Components(NamedTuple):
     """The spike and the slab. Given which it lies in, a weight is normal, uniform or zero."""
 
     spike_scale: float
-    slab_scale: (
-        Any  # A standard deviation, or the bound if uniform. It may be traced, or one a weight.
-    )
+    slab_scale: Any  # A standard deviation, or a uniform's bound. It may be one for each weight.
     is_uniform: bool = False
     log_odds: float | Array | None = None  # Of the slab. None if its count is fixed.
     exists: Array | bool = True  # Weights outside the network's present size stay zero.
@@ -93,6 +70,23 @@ class WeightPrior(Prior):
 
     has_spike: ClassVar[bool] = True
 
+    @classmethod
+    def by_name(cls, rows: int, inputs: int, network: Any, sampler: Sampler) -> Self:
+        network = network or practical.sparse_network(rows, inputs)
+        if (
+            inputs == 1
+            and isinstance(network, Network)
+            and network.depth >= 2
+            and sampler.moves_masks
+        ):
+            return cls.for_jumps(rows, network)
+        return cls()
+
+    @classmethod
+    def for_jumps(cls, rows: int, network: Network) -> Self:
+        """Values under which a few large weights make a steep ramp."""
+        return cls()
+
     @abstractmethod
     def components(self, in_slab: Array | None = None) -> Components:
         """The spike and slab of a network with these indicators, by default a typical one."""
@@ -131,7 +125,12 @@ class WeightPrior(Prior):
         is_steep = self.components().slab_variance >= NARROWEST_STEEP_SLAB**2
         return is_steep and (self.is_sparse or inputs == 1)
 
-    def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
+    def complete(self, rows: int, inputs: int, network: Any) -> tuple[Self, AnyNetwork | None]:
+        if isinstance(network, CustomNetwork):
+            return super().complete(rows, inputs, network)
+        return self.on_layers(rows, inputs, network)
+
+    def on_layers(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
         if self.suits_ramps(inputs):
             return self, network or practical.sparse_network(rows, inputs)
         return self, network or practical.dense_network(inputs)
@@ -140,6 +139,17 @@ class WeightPrior(Prior):
 class ContinuousPrior(WeightPrior):
     """Weights that have a density."""
 
-    @abstractmethod
-    def slab_log_odds(self, theta: Array) -> Array:
+    def complete(self, rows: int, inputs: int, network: Any) -> tuple[Self, AnyNetwork | None]:
+        if not isinstance(network, CustomNetwork):
+            return self.on_layers(rows, inputs, network)
+        if self.is_sparse:
+            narrowest = WIDEST_SPARSE_SPIKE * self.components().slab_variance ** 0.5
+            raise ValueError(
+                "Only moves on the layers of a jaxbnn.Network cross so narrow a spike. "
+                f"With a CustomNetwork raise spike_scale to {1.05 * narrowest:.2g} or more."
+            )
+        return self, network
+
+    def slab_log_odds(self, theta: Theta) -> Theta:
         """The log odds that each weight lies in the slab, given its value."""
+        return jnp.full_like(theta, jnp.inf)

@@ -4,28 +4,25 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn import theory
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.custom_network import AnyNetwork
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights.prior import practical
 from jaxbnn.models.weights.prior.base import Components, ContinuousPrior
-from jaxbnn.support.checks import number_between
+from jaxbnn.support.options import Positive
 
 
 @dataclass(frozen=True)
 class Gaussian(ContinuousPrior):
     """Independent Normal(0, scale²) weights: a slab with no spike."""
 
-    scale: float = 0.5
+    scale: Positive = 0.5
 
     name = "gaussian"
     has_spike = False
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "scale", number_between("scale", self.scale))
 
     @classmethod
     def from_paper(cls, sizes: theory.Sizes) -> Self:
@@ -39,11 +36,8 @@ class Gaussian(ContinuousPrior):
     def components(self, in_slab: Array | None = None) -> Components:
         return Components(self.scale, self.scale, log_odds=math.inf)
 
-    def sample(self, rng_key: Array, network: AnyNetwork) -> Array:
+    def sample(self, rng_key: Key, network: AnyNetwork) -> Array:
         return self.components().slab.sample(rng_key, (network.size,))
 
     def log_density(self, theta: Array) -> Array:
         return self.components().slab_log_density(theta).sum()
-
-    def slab_log_odds(self, theta: Array) -> Array:
-        return jnp.full_like(theta, jnp.inf)

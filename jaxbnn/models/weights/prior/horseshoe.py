@@ -2,21 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.custom_network import AnyNetwork
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights.prior import horseshoe_density, practical
 from jaxbnn.models.weights.prior.base import Components, ContinuousPrior
-from jaxbnn.support.checks import number_between
+from jaxbnn.support.options import between
 
 GLOBAL_SCALE_FOR_JUMPS = 0.01  # Amid the values learned from a few ramps.
 LARGE = 0.1  # Of the slab's scale: the size from which the summary counts a weight.
-SCALES = 1e-10, 1e10  # Well within what float32 can square.
+Scale = Annotated[float, between(1e-10, 1e10)]  # Well within what float32 can square.
 LOG_GLOBAL_SCALES = -55.0, 45.0  # The integral over them misses under 1e-8 of the density.
 NODES, ZOOMS, NEGLIGIBLE = 96, 3, 20.0
 
@@ -36,15 +37,11 @@ class Horseshoe(ContinuousPrior):
         The largest local scale. It gives large weights normal tails.
     """
 
-    global_scale: float = 0.1
-    slab_scale: float = 1.0
+    global_scale: Scale = 0.1
+    slab_scale: Scale = 1.0
 
     name = "horseshoe"
     has_spike = False
-
-    def __post_init__(self) -> None:
-        for name in ("global_scale", "slab_scale"):
-            object.__setattr__(self, name, number_between(name, getattr(self, name), *SCALES))
 
     @classmethod
     def for_jumps(cls, rows: int, network: Network) -> Self:
@@ -57,10 +54,7 @@ class Horseshoe(ContinuousPrior):
         """The widest that a weight can be, as a slab with no spike."""
         return Components(self.slab_scale, self.slab_scale, log_odds=math.inf)
 
-    def slab_log_odds(self, theta: Array) -> Array:
-        return jnp.full_like(theta, jnp.inf)
-
-    def sample(self, rng_key: Array, network: AnyNetwork) -> Array:
+    def sample(self, rng_key: Key, network: AnyNetwork) -> Array:
         global_key, local_key, normal_key = jax.random.split(rng_key, 3)
         global_scale = self.global_scale * jnp.abs(jax.random.cauchy(global_key))
         shares = jax.random.uniform(local_key, (network.size,))

@@ -1,45 +1,44 @@
-"""What Examples 2 and 3 share: a normal spike of any width, mixed with a slab."""
+"""The paper's Examples 2 and 3: a normal spike of any width, mixed with a slab."""
 
 import math
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Annotated, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxbnn import theory
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.custom_network import AnyNetwork
 from jaxbnn.core.network import Network
-from jaxbnn.models.weights.prior.base import ContinuousPrior, Room
-from jaxbnn.support.checks import number_between
+from jaxbnn.models.weights.prior import practical
+from jaxbnn.models.weights.prior.base import Components, ContinuousPrior, Room
+from jaxbnn.support.options import Positive, Share, between
 
 # Samplers widen a narrower spike to this, so that its variance and precision fit in float32.
 # Weights this small are lost to rounding in the network's output either way.
 LOG_NARROWEST_SAMPLED_SPIKE = math.log(1e-15)
 # Distances from zero, in spike widths, are capped here so that their squares stay finite.
 FARTHEST = 1e6
+SPIKE_SCALE = 0.1
+# Samplers stay within the bound, which leaves out under 1e-6 of a spike this many times narrower.
+SPIKES_IN_BOUND = 5
 
 
 @dataclass(frozen=True)
 class Shrinkage(ContinuousPrior):
     """Independent weights from (1 - slab_probability)·Normal(0, spike_scale²) + a slab."""
 
-    slab_probability: float = 0.3
-    spike_scale: float | None = None
-    log_spike_scale: float | None = field(default=None, kw_only=True)
-
-    default_spike_scale: ClassVar[float] = 0.1
+    slab_probability: Share = 0.3
+    spike_scale: Positive | None = None
+    log_spike_scale: Annotated[float, between(-1e9, 40)] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        probability = number_between("slab_probability", self.slab_probability, 0, 1)
-        object.__setattr__(self, "slab_probability", probability)
+        super().__post_init__()
         if self.log_spike_scale is None:
-            given = self.default_spike_scale if self.spike_scale is None else self.spike_scale
-            object.__setattr__(self, "spike_scale", number_between("spike_scale", given))
-        elif self.spike_scale is None:
-            logarithm = number_between("log_spike_scale", self.log_spike_scale, -1e9, 40)
-            object.__setattr__(self, "log_spike_scale", logarithm)
-        else:
+            object.__setattr__(self, "spike_scale", self.spike_scale or SPIKE_SCALE)
+        elif self.spike_scale is not None:
             raise ValueError("Give spike_scale or log_spike_scale, not both.")
 
     def room(self, network: Network) -> Room:
@@ -65,7 +64,7 @@ class Shrinkage(ContinuousPrior):
     def _sampled_spike(self) -> float:
         return math.exp(self._log_sampled_spike)
 
-    def sample(self, rng_key: Array, network: AnyNetwork) -> Array:
+    def sample(self, rng_key: Key, network: AnyNetwork) -> Array:
         choice_key, spike_key, slab_key = jax.random.split(rng_key, 3)
         shape = (network.size,)
         return jnp.where(
@@ -90,3 +89,86 @@ class Shrinkage(ContinuousPrior):
         log_height = math.log1p(-self.slab_probability) - log_spike - 0.5 * math.log(math.tau)
         slab = math.log(self.slab_probability) + self.components().slab_log_density(theta)
         return log_height - 0.5 * distance**2, slab
+
+
+@dataclass(frozen=True)
+class Mixture(Shrinkage):
+    """Independent weights from a mixture of a narrow and a wide normal.
+
+    Parameters
+    ----------
+    slab_probability
+        The weight of the wide component, the paper's pi2.
+    spike_scale, log_spike_scale
+        The narrow component's standard deviation (default 0.1), or its natural logarithm.
+    slab_scale
+        The wide component's standard deviation.
+    """
+
+    slab_scale: Positive = 0.7
+
+    name = "mixture"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self._log_spike > math.log(self.slab_scale):
+            raise ValueError(
+                f"The spike ({math.exp(self._log_spike):g}) is wider than the slab "
+                f"({self.slab_scale:g}). Lower spike_scale or raise slab_scale."
+            )
+
+    @classmethod
+    def from_paper(cls, sizes: theory.Sizes) -> Self:
+        """Example 2 for `jaxbnn.theory.sizes(n, s, p)`."""
+        example = theory.mixture_example(sizes)
+        return cls(example.pi2, log_spike_scale=example.log_sigma1, slab_scale=example.sigma2)
+
+    @classmethod
+    def for_jumps(cls, rows: int, network: Network) -> Self:
+        share = practical.slab_probability(network)
+        return cls(share, practical.spike_scale(rows), practical.slab_scale(rows))
+
+    def components(self, in_slab: Array | None = None) -> Components:
+        return Components(self._sampled_spike, self.slab_scale, False, self._log_odds)
+
+
+@dataclass(frozen=True)
+class Relaxed(Shrinkage):
+    """The relaxed spike-and-slab: a narrow normal mixed with Uniform[-bound, bound].
+
+    Parameters
+    ----------
+    slab_probability
+        The weight of the uniform component, the paper's pi2.
+    spike_scale, log_spike_scale
+        The spike's standard deviation (default 0.1), or its natural logarithm.
+    bound
+        The paper's B, at least five times the spike's standard deviation.
+    """
+
+    slab_probability: Share = 0.15
+    bound: Positive = 2.0
+
+    name = "relaxed"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self._log_spike > math.log(self.bound / SPIKES_IN_BOUND) + 1e-9:
+            raise ValueError(
+                f"The spike ({math.exp(self._log_spike):g}) spills over the bound "
+                f"({self.bound:g}). Keep spike_scale at or below bound / {SPIKES_IN_BOUND}."
+            )
+
+    @classmethod
+    def from_paper(cls, sizes: theory.Sizes) -> Self:
+        """Example 3 for `jaxbnn.theory.sizes(n, s, p)`."""
+        example = theory.relaxed_example(sizes)
+        return cls(example.pi2, log_spike_scale=example.log_sigma1, bound=example.B)
+
+    @classmethod
+    def for_jumps(cls, rows: int, network: Network) -> Self:
+        share = practical.slab_probability(network)
+        return cls(share, practical.spike_scale(rows), practical.bound(rows))
+
+    def components(self, in_slab: Array | None = None) -> Components:
+        return Components(self._sampled_spike, self.bound, True, self._log_odds)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,10 +10,11 @@ from jax import Array
 from scipy import special
 
 from jaxbnn import theory
+from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights.prior import practical
 from jaxbnn.models.weights.prior.base import Components, Room, WeightPrior
-from jaxbnn.support.checks import number_between, whole_number
+from jaxbnn.support.options import Count, between
 
 LARGEST_BOUND = 1e15  # Its square must fit in float32.
 
@@ -28,23 +29,17 @@ class SpikeSlab(WeightPrior):
         The paper's S and B. `fit` chooses those left out from the data's size.
     """
 
-    nonzeros: int | None = None
-    bound: float | None = None
+    nonzeros: Count | None = None
+    bound: Annotated[float, between(0, LARGEST_BOUND)] | None = None
 
     name = "spike_slab"
-
-    def __post_init__(self) -> None:
-        if self.nonzeros is not None:
-            object.__setattr__(self, "nonzeros", whole_number("nonzeros", self.nonzeros, 1))
-        if self.bound is not None:
-            object.__setattr__(self, "bound", number_between("bound", self.bound, 0, LARGEST_BOUND))
 
     @classmethod
     def from_paper(cls, sizes: theory.Sizes) -> Self:
         """Theorem 1's S and B for `jaxbnn.theory.sizes(n, s, p)`."""
         return cls(sizes.S, sizes.B)
 
-    def complete(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
+    def on_layers(self, rows: int, inputs: int, network: Network | None) -> tuple[Self, Network]:
         network = network or practical.sparse_network(rows, inputs)
         prior = replace(
             self,
@@ -63,7 +58,7 @@ class SpikeSlab(WeightPrior):
     def suits_ramps(self, inputs: int) -> bool:
         return True
 
-    def sample(self, rng_key: Array, network: Network) -> Array:
+    def sample(self, rng_key: Key, network: Network) -> Array:
         mask_key, slab_key = jax.random.split(rng_key)
         in_slab = jax.random.permutation(mask_key, network.size) < self._count(network.size)
         return jnp.where(in_slab, self.components().slab.sample(slab_key, (network.size,)), 0)

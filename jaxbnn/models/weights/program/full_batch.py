@@ -8,17 +8,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbnn.core.program import Program, Record
+from jaxbnn.core.arrays import stored_as
+from jaxbnn.core.data import Data
+from jaxbnn.core.program import Pilot, Program, Record
 from jaxbnn.models.weights.prior.base import ContinuousPrior
 from jaxbnn.models.weights.prior.horseshoe import Horseshoe
 from jaxbnn.models.weights.program import noncentred
-from jaxbnn.models.weights.state import Data, Model
+from jaxbnn.models.weights.state import WeightDensity
 from jaxbnn.models.weights.warmup.adam import Adam, with_noise
-from jaxbnn.models.weights.warmup.adam_program import AdamProgram
 
 START_STEPS = 1000
 
 
+@stored_as("state tuned tuning")
 class Chain(NamedTuple):
     state: Any  # BlackJAX's, over unbounded coordinates.
     tuned: dict[str, Array]  # The arguments of its kernel.
@@ -27,46 +29,49 @@ class Chain(NamedTuple):
 
 @dataclass(frozen=True)
 class FullBatchProgram(Program):
-    model: Model
+    density: WeightDensity
 
     def log_density(self, unbounded: Array, data: Data) -> Array:
-        if isinstance(self.model.prior, Horseshoe):
-            return noncentred.log_density(self.model, unbounded, data)
-        _, log_jacobian = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
-        return self.model.log_density(self._position(unbounded), data) + log_jacobian
+        if isinstance(self.density.prior, Horseshoe):
+            return noncentred.log_density(self.density, unbounded, data)
+        _, log_jacobian = _bound(
+            self.density.theta(unbounded), self.density.prior.components().bound
+        )
+        return self.density.log_density(self._position(unbounded), data) + log_jacobian
 
     @property
-    def search(self) -> Program:
-        return AdamProgram(Adam(self.model, START_STEPS))
+    def pilot(self) -> Pilot:
+        return Pilot(Adam(self.density, START_STEPS))
 
     def _first(self, origin: Array, data: Data) -> tuple[Array, Record]:
-        model, bound = self.model, self.model.prior.components().bound
-        position, expected_error = with_noise(model, origin, data)
+        density, bound = self.density, self.density.prior.components().bound
+        position, expected_error = with_noise(density, origin, data)
         inner = 0.99 * bound  # The bound itself lies at infinity.
-        theta = jnp.clip(model.theta(position), -inner, inner)
-        unbounded = model.join(_unbound(theta, bound), model.log_noise(position))
-        if isinstance(model.prior, Horseshoe):
-            unbounded = noncentred.from_position(model, position)
-        return unbounded, Record(theta, model.noise(position, data), expected_error, {})
+        theta = jnp.clip(density.theta(position), -inner, inner)
+        unbounded = density.join(_unbound(theta, bound), density.extras(position))
+        if isinstance(density.prior, Horseshoe):
+            unbounded = noncentred.from_position(density, position)
+        return unbounded, density.record(
+            density.join(theta, density.extras(position)), expected_error, {}, data
+        )
 
     def _record(self, before: Chain, after: Chain, statistics: dict, data: Data) -> Record:
-        model, prior = self.model, self.model.prior
+        density, prior = self.density, self.density.prior
         old, new = (self._position(chain.state.position) for chain in (before, after))
         statistics = {"step_size": after.tuned["step_size"], **statistics}
         if isinstance(prior, ContinuousPrior) and prior.has_spike:
-            was_slab, is_slab = (prior.slab_log_odds(model.theta(end)) > 0 for end in (old, new))
+            was_slab, is_slab = (prior.slab_log_odds(density.theta(end)) > 0 for end in (old, new))
             statistics["mask_turnover"] = jnp.mean(was_slab != is_slab)
         if isinstance(prior, Horseshoe):
             log_global_scale = noncentred.log_global_scale(after.state.position)
-            statistics |= prior.statistics(model.theta(new), log_global_scale)
-        error = model.mean_squared_error(new, data)
-        return Record(model.theta(new), model.noise(new, data), error, statistics)
+            statistics |= prior.statistics(density.theta(new), log_global_scale)
+        return density.record(new, density.mean_squared_error(new, data), statistics, data)
 
     def _position(self, unbounded: Array) -> Array:
-        if isinstance(self.model.prior, Horseshoe):
-            return noncentred.to_position(self.model, unbounded)
-        theta, _ = _bound(self.model.theta(unbounded), self.model.prior.components().bound)
-        return self.model.join(theta, self.model.log_noise(unbounded))
+        if isinstance(self.density.prior, Horseshoe):
+            return noncentred.to_position(self.density, unbounded)
+        theta, _ = _bound(self.density.theta(unbounded), self.density.prior.components().bound)
+        return self.density.join(theta, self.density.extras(unbounded))
 
 
 def _bound(values: Array, bound: float) -> tuple[Array, Array]:

@@ -10,45 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbnn.core.model import Sampler
-from jaxbnn.core.program import Program, Record, Stage
+from jaxbnn.core.arrays import Key, select
+from jaxbnn.core.data import Data
+from jaxbnn.core.program import Record, Stage
 from jaxbnn.mcmc import lazy, microcanonical
-from jaxbnn.models.weights.moves.mask import select
-from jaxbnn.models.weights.prior.base import ContinuousPrior
 from jaxbnn.models.weights.program.full_batch import Chain, FullBatchProgram
-from jaxbnn.models.weights.state import Data, Model
-from jaxbnn.support.checks import number_between, whole_number
 
 STRIDE = 10  # Steps of warm-up between which the chains can be saved.
 LEAST_WARMUP = 300  # Fewer steps leave the variances near zero.
 ENERGY_VARIANCE = 5e-4  # Of a step's error, a weight. It is BlackJAX's default aim.
-
-
-@dataclass(frozen=True)
-class MCLMC(Sampler):
-    """BlackJAX's microcanonical sampler, tuned by its rules. Every step reads all rows.
-
-    Parameters
-    ----------
-    thin
-        Steps between kept draws. Each takes two gradients.
-    step_scale
-        Multiplies the tuned step size. Halving it shows whether discretisation matters.
-    """
-
-    thin: int = 50
-    step_scale: float = 1.0
-
-    name = "mclmc"
-    default_warmup = 6000
-    prior_family = ContinuousPrior
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "thin", whole_number("thin", self.thin, 1))
-        object.__setattr__(self, "step_scale", number_between("step_scale", self.step_scale))
-
-    def program(self, model: Model, batch_size: int) -> Program:
-        return MclmcProgram(model, self)
 
 
 @dataclass(frozen=True)
@@ -58,19 +28,20 @@ class Settle:
     steps: int
 
     def __call__(
-        self, program: "MclmcProgram", rng_key: Array, chain: Chain, data: Data
+        self, program: "MclmcProgram", rng_key: Key, chain: Chain, data: Data
     ) -> tuple[Chain, None]:
         step_size, length = chain.tuned["step_size"], chain.tuned["L"]
         tuned = {
             "L": microcanonical.decoherence_length(chain.tuning, self.steps, step_size, length),
-            "step_size": step_size * program.sampler.step_scale,
+            "step_size": step_size * program.step_scale,
         }
         return chain._replace(tuned=chain.tuned | tuned), None
 
 
 @dataclass(frozen=True)
 class MclmcProgram(FullBatchProgram):
-    sampler: MCLMC
+    thin: int
+    step_scale: float
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         """Tenths of the warm-up: 3 to reach the bulk, 3 for variances, 1 for the step, 3 for L."""
@@ -88,14 +59,14 @@ class MclmcProgram(FullBatchProgram):
             Stage("sampling", MclmcProgram.move, draws, keep=True),
         ]
 
-    def start(self, rng_key: Array, data: Data, origin: Any = None) -> tuple[Chain, Record]:
+    def start(self, rng_key: Key, data: Data, origin: Any = None) -> tuple[Chain, Record]:
         unbounded, record = self._first(origin, data)
         state = lazy.blackjax().mclmc.init(unbounded, partial(self.log_density, data=data), rng_key)
         root, ones = jnp.sqrt(len(unbounded)), jnp.ones_like(unbounded)
         tuned = {"L": root, "step_size": root / 4, "inverse_mass_matrix": ones}
         return Chain(state, tuned, microcanonical.Tuning.first(unbounded)), record
 
-    def adapt(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+    def adapt(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, None]:
         def step(chain: Chain, key: Array) -> tuple[Chain, None]:
             kernel = lazy.blackjax().mclmc(partial(self.log_density, data=data), **chain.tuned)
             state, info = kernel.step(key, chain.state)
@@ -109,16 +80,16 @@ class MclmcProgram(FullBatchProgram):
 
         return jax.lax.scan(step, chain, jax.random.split(rng_key, STRIDE))
 
-    def forget(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+    def forget(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, None]:
         return chain._replace(tuning=chain.tuning._replace(exposure=jnp.zeros(()))), None
 
-    def set_mass(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+    def set_mass(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, None]:
         tuned = chain.tuned | {"inverse_mass_matrix": chain.tuning.variances}
         return Chain(chain.state, tuned, microcanonical.Tuning.first(chain.state.position)), None
 
-    def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
+    def move(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, Record]:
         kernel = lazy.blackjax().mclmc(partial(self.log_density, data=data), **chain.tuned)
-        keys = jax.random.split(rng_key, self.sampler.thin)
+        keys = jax.random.split(rng_key, self.thin)
         state, info = jax.lax.scan(lambda state, key: kernel.step(key, state), chain.state, keys)
         # BlackJAX undoes a step to non-finite values, and reports no change of energy for it.
         squares = jnp.where(info.nonans, info.energy_change**2 / len(state.position), 1)

@@ -8,48 +8,17 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jaxbnn.core.model import Sampler
-from jaxbnn.core.program import Program, Record, Stage
+from jaxbnn.core.arrays import Key, stored_as
+from jaxbnn.core.data import Data
+from jaxbnn.core.program import Record, Stage
 from jaxbnn.mcmc import lazy
-from jaxbnn.models.weights.prior.base import ContinuousPrior
 from jaxbnn.models.weights.program.full_batch import Chain, FullBatchProgram
-from jaxbnn.models.weights.state import Data, Model
-from jaxbnn.support.checks import number_between, whole_number
 
 LEAST_WARMUP = 20  # Below this BlackJAX adapts no mass matrix and a poor step size.
 
 
-@dataclass(frozen=True)
-class NUTS(Sampler):
-    """BlackJAX's No-U-Turn sampler with window adaptation. Every step reads all rows.
-
-    Parameters
-    ----------
-    target_acceptance
-        The acceptance rate that the step size is tuned for.
-    max_doublings
-        A draw takes at most 2**max_doublings gradients.
-    """
-
-    target_acceptance: float = 0.8
-    max_doublings: int = 10
-
-    name = "nuts"
-    default_warmup = 500
-    prior_family = ContinuousPrior
-
-    def __post_init__(self) -> None:
-        acceptance = number_between("target_acceptance", self.target_acceptance, 0, 1)
-        object.__setattr__(self, "target_acceptance", acceptance)
-        doublings = whole_number("max_doublings", self.max_doublings, 1, 20)
-        object.__setattr__(self, "max_doublings", doublings)
-
-    def program(self, model: Model, batch_size: int) -> Program:
-        return NutsProgram(model, self)
-
-
+@stored_as("step mass")
 class Tuning(NamedTuple):
     """The states of BlackJAX's dual averaging and of its estimate of the variances."""
 
@@ -59,7 +28,8 @@ class Tuning(NamedTuple):
 
 @dataclass(frozen=True)
 class NutsProgram(FullBatchProgram):
-    sampler: NUTS
+    target_acceptance: float
+    max_doublings: int
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         """BlackJAX's window adaptation, in steps between which the chains can be saved."""
@@ -75,34 +45,34 @@ class NutsProgram(FullBatchProgram):
             Stage("sampling", NutsProgram.move, draws, keep=True),
         ]
 
-    def start(self, rng_key: Array, data: Data, origin: Any = None) -> tuple[Chain, Record]:
+    def start(self, rng_key: Key, data: Data, origin: Any = None) -> tuple[Chain, Record]:
         unbounded, record = self._first(origin, data)
         state = lazy.blackjax().nuts.init(unbounded, partial(self.log_density, data=data))
         tuned = {"step_size": jnp.ones(()), "inverse_mass_matrix": jnp.ones_like(unbounded)}
         tuning = Tuning(self._step_rule.init(1.0), self._mass_rule.init(len(unbounded)))
         return Chain(state, tuned, tuning), record
 
-    def adapt(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+    def adapt(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, None]:
         chain, record = self.move(rng_key, chain, data)
         step = self._step_rule.update(chain.tuning.step, record.statistics["acceptance"])
         return _tuned(chain, step, self._mass_rule.update(chain.tuning.mass, chain.state.position))
 
-    def forget(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+    def forget(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, None]:
         """The first positions are far from typical."""
         return _tuned(chain, chain.tuning.step, self._mass_rule.init(len(chain.state.position)))
 
-    def end_window(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+    def end_window(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, None]:
         step = self._step_rule.init(self._step_rule.final(chain.tuning.step))
         return _tuned(chain, step, self._mass_rule.final(chain.tuning.mass))
 
-    def settle(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, None]:
+    def settle(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, None]:
         step_size = self._step_rule.final(chain.tuning.step)
         return chain._replace(tuned=chain.tuned | {"step_size": step_size}), None
 
-    def move(self, rng_key: Array, chain: Chain, data: Data) -> tuple[Chain, Record]:
+    def move(self, rng_key: Key, chain: Chain, data: Data) -> tuple[Chain, Record]:
         kernel = lazy.blackjax().nuts(
             partial(self.log_density, data=data),
-            max_num_doublings=self.sampler.max_doublings,
+            max_num_doublings=self.max_doublings,
             **chain.tuned,
         )
         state, info = kernel.step(rng_key, chain.state)
@@ -117,7 +87,7 @@ class NutsProgram(FullBatchProgram):
     @property
     def _step_rule(self) -> "Rule":
         rules = lazy.blackjax().adaptation.step_size
-        return Rule(*rules.dual_averaging_adaptation(self.sampler.target_acceptance))
+        return Rule(*rules.dual_averaging_adaptation(self.target_acceptance))
 
     @property
     def _mass_rule(self) -> "Rule":

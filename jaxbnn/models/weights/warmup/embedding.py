@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxbnn.core.data import Data
 from jaxbnn.core.network import Network
 from jaxbnn.models.weights.prior.base import Room, WeightPrior
-from jaxbnn.models.weights.state import Data
 
 USED_SHARE = 0.8  # Of a layer's units. The others leave the mask somewhere to move.
 LARGEST_IN_SLAB_SPREADS = 1.4  # Four fifths of a uniform slab's bound.

@@ -11,10 +11,15 @@ from jaxbnn.core.program import Record
 
 
 @dataclass
-class Trail:
+class Trace:
     start: Record  # (chains,)
     steps: int = 0  # Taken since the start, over all stages.
     kept: list[Record] = field(default_factory=list)  # Pieces of (chains, draws).
+
+    def align(self, warmup_steps: int) -> None:
+        """Find the place in today's stages. The release that saved the run may have had others."""
+        made = sum(piece.noise.shape[1] for piece in self.kept)
+        self.steps = warmup_steps + made if made else min(self.steps, warmup_steps)
 
     def thinned(self, made: int, draws: int) -> Record:
         """`draws` evenly spaced records of the first `made`. A resumed run may hold more.

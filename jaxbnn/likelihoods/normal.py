@@ -1,0 +1,41 @@
+"""The paper's likelihood."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from numpy.typing import NDArray
+from scipy import stats
+
+from jaxbnn.core.arrays import Key, Rows, Scalar
+from jaxbnn.core.likelihood import Likelihood, Shape
+
+
+@dataclass(frozen=True)
+class Normal(Likelihood):
+    """y = f(x) + normal noise, whose standard deviation is known or learned."""
+
+    name = "normal"
+
+    def log_density(self, y: Rows, f: Rows, noise: Array, shape: Shape) -> Rows:
+        return -0.5 * ((y - f) / noise) ** 2 - jnp.log(math.sqrt(math.tau) * noise)
+
+    def curvature(self, y: Rows, noise: Array, shape: Shape) -> Array:
+        return noise**-2
+
+    def predictive(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> Any:
+        return stats.Normal(mu=f, sigma=noise, validation_policy="skip_all")
+
+    def augment(
+        self, rng_key: Key, y: Rows, f: Rows, noise: Array, shape: Shape
+    ) -> tuple[Rows, Array]:
+        return y, noise**-2
+
+    def total(self, y: Rows, f: Rows, tilts: Rows, weights: Rows) -> Callable[..., Scalar]:
+        """Up to a constant, from one pass over the rows."""
+        squares, rows = weights @ ((y - f) ** 2 * jnp.exp(-2 * tilts)), weights.sum()
+        logs = weights @ tilts
+        return lambda noise, shape: -0.5 * squares / noise**2 - rows * jnp.log(noise) - logs

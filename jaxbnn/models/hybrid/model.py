@@ -1,0 +1,43 @@
+"""The hybrid model, as other packages see it."""
+
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from jaxbnn.core.model import Memory, Model, Settings
+from jaxbnn.mcmc.mixing import DIAGNOSED_ROWS
+from jaxbnn.models.hybrid.draws import HybridDraws
+from jaxbnn.models.hybrid.prior import Hybrid
+from jaxbnn.models.hybrid.sampler import Alternating
+from jaxbnn.models.hybrid.state import HybridDensity
+
+
+class HybridModel(Model):
+    priors = (Hybrid,)
+    samplers = (Alternating,)
+    draws = HybridDraws
+
+    def density(self, settings: Settings) -> HybridDensity:
+        density = HybridDensity.of(settings.prior, settings.learns_noise)
+        return replace(density, likelihood=settings.likelihood)
+
+    def memory(self, settings: Settings) -> Memory:
+        rows, density = settings.rows, self.density(settings)
+        draw = 4.0 * density.dense.size + 80 * density.slots + 8 * DIAGNOSED_ROWS
+        table = rows * (8.0 * max(settings.inputs, density.dense.ports) + 16)
+        return Memory(draw, table, 24.0 * rows, 96.0 * rows, settings.sampler.most_rounds)
+
+    def collect(self, settings: Settings, parameters: Any) -> HybridDraws:
+        return HybridDraws.of(settings.inputs, self.density(settings).dense, parameters)
+
+    def momenta(self, settings: Settings) -> int:
+        return self.density(settings).dense.size
+
+    def diagnose(self, statistics: dict[str, NDArray]) -> tuple[dict[str, float], list[str]]:
+        share = statistics["ports_full"].mean()
+        warning = (
+            f"As many gates were open as the prior allows in {share:.0%} of the draws, so inputs "
+            "may be missing. Raise most_inputs in jaxbnn.priors.Hybrid."
+        )
+        return {}, [warning] if share > 0.01 else []

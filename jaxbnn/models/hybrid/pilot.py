@@ -1,0 +1,53 @@
+"""A start for the hybrid on a very long table: a whole warm-up on some of its rows.
+
+Minibatch noise shortens SGHMC's step as the rows grow. From a random start the corners would then
+take the signal before the dense part could, and keep it for thousands of sweeps.
+"""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxbnn.core.arrays import Key
+from jaxbnn.core.data import Data
+from jaxbnn.core.program import Record, Stage
+from jaxbnn.models.hybrid.data import HybridData
+from jaxbnn.models.hybrid.program import Chain, HybridProgram
+from jaxbnn.models.hybrid.warmup import schedule
+from jaxbnn.models.quantiles import Quantiles, width_from_mark
+
+BIRTHS_FROM = 0.3  # A share of its warm-up.
+
+
+@dataclass(frozen=True)
+class HybridPilot(HybridProgram):
+    rows: int = field(kw_only=True)
+
+    def prepare(self, data: Data) -> HybridData:
+        x = np.asarray(data.x, np.float32)
+        some = super().prepare(data.take(self._evenly(np.arange(len(x)))))
+        # With the whole table's quantiles, a corner's marks mean the same place on both.
+        values = np.zeros((self.rows, len(some.x)), np.float32)
+        values[:, : x.shape[1]] = np.transpose([self._evenly(np.unique(own)) for own in x.T])
+        return some._replace(quantiles=Quantiles.of(values, len(some.y) - self.rows))
+
+    def stages(self, warmup: int, draws: int) -> list[Stage]:
+        phases = partial(schedule, warmup, False, BIRTHS_FROM)
+        return [
+            Stage("start", HybridProgram.sweep, warmup, schedule=phases),
+            Stage("start", HybridPilot.hand_over, 1, keep=True),
+        ]
+
+    def hand_over(self, rng_key: Key, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
+        """The position, with each face's width in quantiles and nothing that belongs to a row."""
+        own, zero = chain.position.corners, jnp.zeros(())
+        faces = own.faces._replace(width=width_from_mark(own.faces.width, data.rows))
+        position = chain.position._replace(
+            corners=own._replace(faces=faces), dense_values=zero, tilts=zero, corner_values=zero
+        )
+        return chain, Record(position, zero, zero, {})
+
+    def _evenly(self, values: np.ndarray) -> np.ndarray:
+        return values[np.linspace(0, len(values) - 1, self.rows).round().astype(int)]
