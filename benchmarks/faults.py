@@ -80,7 +80,7 @@ def saved(out: Path) -> dict[str, float]:
     for path in out.rglob("*-state-*"):
         name = f"{path.parent.name} {path.name.split('-')[0]}"
         steps[name] = max(
-            steps.get(name, 0), storage.read(path, "jaxbnn checkpoint", 1)[1]["steps"]
+            steps.get(name, 0), storage.read(path, "jaxbnn checkpoint", 2)[1]["steps"]
         )
     return steps | {f"{path.stem} chains": np.inf for path in out.glob("cells/*.json")}
 

@@ -8,6 +8,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import half_finished
 import numpy as np
@@ -16,6 +17,8 @@ import pytest
 
 import jaxbnn
 from jaxbnn.cli import main
+from jaxbnn.core.arrays import stored_as
+from jaxbnn.engine import snapshots
 from jaxbnn.study.store import CellStore
 
 STORED = Path(__file__).parent / "stored"
@@ -59,6 +62,18 @@ def test_a_releases_pickle_opens_with_its_rows(name):
     np.testing.assert_array_equal(posterior.sample(x), saved.sample(x))
     assert posterior.training_data()[0].equals(x) and posterior.training_data()[1].equals(y)
     assert posterior.summary().warnings == saved.summary().warnings
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")  # From another scikit-learn.
+def test_a_releases_pickled_estimator_and_options_open():
+    stored = pickle.loads((STORED / "estimator-2.pickle").read_bytes())
+    assert stored["regressor"].predict(half_finished.X[:3]) == pytest.approx(
+        stored["mean"], rel=1e-5
+    )
+    assert [own.__class__.__name__ for own in stored["options"]] == [
+        text.partition("(")[0] for text in stored["reprs"]
+    ]
+    assert all(own == type(own)(**vars(own)) for own in stored["options"])
 
 
 def test_a_releases_folder_predicts_reports_and_resumes(tmp_path, monkeypatch, capsys):
@@ -108,6 +123,7 @@ def checkpointed_fit(name, folder):
 
 @pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("name", CHECKPOINTS)
+@pytest.mark.slow
 def test_a_stored_checkpoint_gives_its_fit_without_a_step(name, tmp_path, monkeypatch):
     folder = shutil.copytree(STORED / "checkpoint-1" / name, tmp_path / name)
     monkeypatch.delattr("jaxbnn.engine.chains.Chains.advance")
@@ -117,6 +133,7 @@ def test_a_stored_checkpoint_gives_its_fit_without_a_step(name, tmp_path, monkey
 
 @pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("name", half_finished.FITS)
+@pytest.mark.slow
 def test_a_half_finished_checkpoint_keeps_its_draws_and_continues(name, tmp_path):
     folder = shutil.copytree(STORED / "half-finished-1" / name, tmp_path / name)
     kept = 2 * (folder / "chains-draws-1.safetensors").exists()
@@ -125,6 +142,16 @@ def test_a_half_finished_checkpoint_keeps_its_draws_and_continues(name, tmp_path
     assert values[:kept] == pytest.approx(expected[:kept], rel=1e-4)
     assert values[kept:] == pytest.approx(expected[kept:], abs=2 * half_finished.Y.std())
     assert len(json.loads((folder / "run.json").read_text())["launches"]) == 2
+
+
+def test_renaming_a_field_changes_no_stored_name():
+    @stored_as("old_name tuned")
+    class State(NamedTuple):
+        new_name: float
+        settings: dict
+
+    names = snapshots._names({"state": State(1.0, {"L": (2.0, None, 3.0)})})
+    assert names == ["state.old_name", "state.tuned.L.0", "state.tuned.L.2"]
 
 
 def test_a_stored_failure_is_read(tmp_path):

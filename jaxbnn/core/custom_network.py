@@ -34,6 +34,11 @@ class CustomNetwork:
     init
         `init(rng_key)` returns `params`, any pytree of floating-point arrays. Each chain calls
         it with a key of its own, and optimises from there.
+
+    Examples
+    --------
+    >>> line = jaxbnn.CustomNetwork(lambda w, x: w[0] + w[1] * x[:, 0], lambda key: jnp.zeros(2))
+    >>> posterior = jaxbnn.fit(x, y, network=line)
     """
 
     def __init__(self, apply: Callable[[Any, Array], Array], init: Callable[[Array], Any]) -> None:

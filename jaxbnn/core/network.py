@@ -33,6 +33,11 @@ class Network:
         Units in each hidden layer.
     clip
         If given, outputs are clipped to [-clip, clip].
+
+    Examples
+    --------
+    >>> jaxbnn.Network(inputs=3, depth=1, width=4).size
+    21
     """
 
     inputs: int = 1

@@ -11,6 +11,8 @@ from jax import Array
 from jax.sharding import PartitionSpec as P
 
 ROWS_AT_ONCE = 1024
+# Arrays with the rows last already fill the vector lanes, and up to this many rows are faster whole.
+LONG = 2**16
 LANES = 64  # XLA's CPU loops are vectorised over multiples of this length, and scalar otherwise.
 ROW_AXIS = "rows"  # Of the mesh, if rows are split over devices. Each then passes over its own.
 
@@ -18,7 +20,7 @@ ROW_AXIS = "rows"  # Of the mesh, if rows are split over devices. Each then pass
 def map_rows(function: Callable[..., Any], *arrays: Array, axis: int = -1) -> Any:
     """Apply a function whose results have a value for each row, along their last axis."""
     rows = arrays[0].shape[axis]
-    if rows <= ROWS_AT_ONCE:
+    if rows <= _whole(axis):
         return function(*arrays)
     if _row_devices() > 1:
         results = _on_each_device(partial(map_rows, function, axis=axis), arrays, axis, P(ROW_AXIS))
@@ -35,13 +37,12 @@ def map_rows(function: Callable[..., Any], *arrays: Array, axis: int = -1) -> An
 
 def sum_rows(function: Callable[..., Any], *arrays: Array, axis: int = -1, at_once: int = 0) -> Any:
     """Add up `function(is_counted, *blocks)`, which must leave out the rows not counted."""
-    at_once = at_once or ROWS_AT_ONCE
 
     def total(*own: Array) -> Any:
         rows = len(own[0])
-        if rows <= at_once:
+        if rows <= (at_once or _whole(axis)):
             return function(*own)
-        count, length = _blocks(rows, at_once)
+        count, length = _blocks(rows, at_once or ROWS_AT_ONCE)
 
         def add(index: Array, sums: Any) -> Any:
             is_counted, *blocks = _block(own, index, length, axis)
@@ -52,9 +53,13 @@ def sum_rows(function: Callable[..., Any], *arrays: Array, axis: int = -1, at_on
         return jax.lax.fori_loop(0, count, add, zeros)
 
     given = jnp.ones(arrays[0].shape[axis], bool), *arrays
-    if len(given[0]) <= ROWS_AT_ONCE or _row_devices() == 1:
+    if len(given[0]) <= _whole(axis) or _row_devices() == 1:
         return total(*given)
     return _on_each_device(lambda *own: jax.lax.psum(total(*own), ROW_AXIS), given, axis, P())
+
+
+def _whole(axis: int) -> int:
+    return LONG if axis == -1 else ROWS_AT_ONCE
 
 
 def _blocks(rows: int, at_once: int) -> tuple[int, int]:

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from jaxbnn.core.custom_network import AnyNetwork
 from jaxbnn.core.data import Data
 from jaxbnn.core.likelihood import Likelihood
-from jaxbnn.core.model import Settings
+from jaxbnn.core.model import Prior, Sampler, Settings
 from jaxbnn.core.scaling import Scaling, spread
 from jaxbnn.engine import processes
 from jaxbnn.engine.checkpoint import Checkpoint
@@ -30,8 +30,6 @@ from jaxbnn.models.registry import model_of
 from jaxbnn.posterior import diagnostics
 from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.posterior.predictive import check_targets
-from jaxbnn.priors import Prior
-from jaxbnn.samplers import Sampler
 from jaxbnn.support import checks
 from jaxbnn.tables import messages
 from jaxbnn.tables.frames import Inputs
@@ -106,6 +104,11 @@ def fit(
         another fit's or in use.
     SamplingError
         If every chain diverged. Lesser trouble gives a `SamplingWarning`.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y)
+    >>> low, high = posterior.interval(x, 0.9, of="y")
     """
     encoding, training, notes = read_training(x, y)
     messages.warn(notes, stacklevel=2)

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special
 
 from jaxbnn.core.arrays import Key, Rows, Scalar
 from jaxbnn.core.likelihood import Likelihood, Shape
@@ -27,7 +28,7 @@ class Normal(Likelihood):
         return noise**-2
 
     def predictive(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> Any:
-        return stats.Normal(mu=f, sigma=noise, validation_policy="skip_all")
+        return _Variable(f, noise)
 
     def augment(
         self, rng_key: Key, y: Rows, f: Rows, noise: Array, shape: Shape
@@ -39,3 +40,25 @@ class Normal(Likelihood):
         squares, rows = weights @ ((y - f) ** 2 * jnp.exp(-2 * tilts)), weights.sum()
         logs = weights @ tilts
         return lambda noise, shape: -0.5 * squares / noise**2 - rows * jnp.log(noise) - logs
+
+
+class _Variable(NamedTuple):
+    """`scipy.stats.Normal`, whose copies and checks would double the time of an interval."""
+
+    f: NDArray
+    noise: NDArray
+
+    def variance(self) -> NDArray:
+        return self.noise**2
+
+    def logpdf(self, y: NDArray) -> NDArray:
+        return -0.5 * ((y - self.f) / self.noise) ** 2 - np.log(math.sqrt(math.tau) * self.noise)
+
+    def pdf(self, y: NDArray) -> NDArray:
+        return np.exp(-0.5 * ((y - self.f) / self.noise) ** 2) / self.noise / math.sqrt(math.tau)
+
+    def cdf(self, y: NDArray) -> NDArray:
+        return special.ndtr((y - self.f) / self.noise)
+
+    def icdf(self, share: NDArray) -> NDArray:
+        return self.f + self.noise * special.ndtri(share)

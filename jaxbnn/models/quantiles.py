@@ -9,11 +9,12 @@ from jax import Array
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
+from jaxbnn.core.arrays import Key
+
 WIDEST = 2.0  # In quantiles: from any centre, a ramp can span all the data.
 NARROWEST_IN_GAPS = 0.03
 NARROWEST_IN_FLOAT32 = 100 * float(np.finfo(np.float32).eps)
 NEAR_ZERO = 1e-3  # Of the largest input: a least magnitude keeps running sums accurate near 0.
-PREDICTIVE_ROWS = 1024  # Spread evenly over [0, 1], for a draw from the prior without data.
 
 
 class Quantiles(NamedTuple):
@@ -63,3 +64,9 @@ def width_from_mark(mark: Array, rows: ArrayLike) -> Array:
 
 def mark_from_width(width: Array, rows: ArrayLike) -> Array:
     return 1 + jnp.log(width / WIDEST) / log_width_span(rows)
+
+
+def without_data(rng_key: Key, inputs: int) -> tuple[np.random.Generator, NDArray]:
+    """A generator, and 1024 rows spread evenly over [0, 1], for a draw from a prior."""
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
+    return rng, np.tile(np.linspace(0, 1, 1024)[:, None], inputs)

@@ -13,4 +13,5 @@ DRAWS = {model.draws.kind: model.draws for model in MODELS}
 
 
 def model_of(settings: Settings) -> Model:
-    return next(model for model in MODELS if isinstance(settings.sampler, model.samplers))
+    families = ((model, own.prior_family) for model in MODELS for own in model.samplers)
+    return next(model for model, family in families if isinstance(settings.prior, family))

@@ -51,6 +51,11 @@ class Posterior:
         The fit's options, with defaults filled in.
     encoding
         The columns, and how each becomes inputs of the network.
+
+    Examples
+    --------
+    >>> posterior.predict(x).shape == y.shape
+    True
     """
 
     def __init__(
@@ -99,7 +104,7 @@ class Posterior:
     def sample_y(self, x: Inputs, seed: int = 0) -> NDArray:
         """(chains, draws, rows) new observations, one from each draw."""
         rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
-        return self._at(self._inputs(x)).each.sample(rng=rng)
+        return self._at(self._inputs(x)).sample(rng)
 
     def sample_start(self, x: Inputs) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
@@ -113,7 +118,21 @@ class Posterior:
     def interval(
         self, x: Inputs, level: float = 0.9, of: Literal["f", "y"] = "f"
     ) -> tuple[NDArray, NDArray]:
-        """(low, high) of the central credible interval for f, or for a new observation y."""
+        """(low, high) of the central credible interval for f, or for a new observation y.
+
+        Parameters
+        ----------
+        x
+            New rows, in the form of the training inputs.
+        level
+            The probability that the interval holds.
+        of
+            "f" for the function, or "y" to add the noise.
+
+        Examples
+        --------
+        >>> low, high = posterior.interval(x, 0.9, of="y")
+        """
         tail = (1 - checks.number_between("level", level, 0, 1)) / 2
         adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
         if not adds_noise:
@@ -159,7 +178,7 @@ class Posterior:
 
     def to_arviz(self, rows: int = 8) -> Any:
         """The draws for ArviZ: f and the noise at `rows` training rows, and what LOO needs."""
-        from jaxbnn.interop.arviz import to_arviz
+        from jaxbnn.posterior.arviz import to_arviz
 
         self._require_draws("ArviZ", "Fit")
         return to_arviz(self, rows)
@@ -171,8 +190,16 @@ class Posterior:
     def save(self, path: str | os.PathLike[str], training_data: bool = False) -> None:
         """Write one file at exactly `path`, for `jaxbnn.load`.
 
-        It holds the training rows only with `training_data`. `training_data()`, `to_arviz` and a
-        report without test rows need them.
+        Parameters
+        ----------
+        path
+            It is replaced atomically, and keeps its mode.
+        training_data
+            Whether to keep the rows, which `training_data()`, `to_arviz` and the report need.
+
+        Examples
+        --------
+        >>> posterior.save("fit.safetensors", training_data=True)
         """
         if training_data:
             self.training_rows()
@@ -296,7 +323,17 @@ class Posterior:
 def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> Posterior:
     """Read a posterior that `Posterior.save` wrote, or the folder of `jaxbnn fit`.
 
-    A `CustomNetwork` must be given again.
+    Parameters
+    ----------
+    path
+        A file, or a folder.
+    network
+        The `CustomNetwork` that was fitted, since files hold no code.
+
+    Examples
+    --------
+    >>> posterior.save("fit.safetensors")
+    >>> posterior = jaxbnn.load("fit.safetensors")
     """
     try:
         return _restore(Contents.read(Path(path)), network)

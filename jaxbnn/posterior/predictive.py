@@ -36,6 +36,9 @@ class Predictive(NamedTuple):
     def means(self) -> NDArray:
         return self.f if self.likelihood.is_additive else self.each.mean()
 
+    def sample(self, rng: np.random.Generator) -> NDArray:
+        return self.each.icdf(rng.uniform(size=self.f.shape))
+
     def log_densities(self, y: NDArray) -> NDArray:
         return self.each.logpmf(y) if self.likelihood.is_discrete else self.each.logpdf(y)
 

@@ -60,9 +60,9 @@ def test_a_finished_fit_is_read_extended_and_shortened(folder):
 
 
 def test_a_save_writes_no_draw_twice(folder):
-    pieces = [storage.read(path, FORMAT, 1)[0] for path in folder.glob("chains-draws-*")]
+    pieces = [storage.read(path, FORMAT, 2)[0] for path in folder.glob("chains-draws-*")]
     assert len(pieces) > 3 and sum(piece["draws.noise"].shape[1] for piece in pieces) == 200
-    assert not any("draws" in name for name in storage.read(newest(folder, "state"), FORMAT, 1)[0])
+    assert not any("draws" in name for name in storage.read(newest(folder, "state"), FORMAT, 2)[0])
 
 
 def test_a_fit_resumes_on_fewer_devices_and_keeps_its_chains(tmp_path, monkeypatch):
@@ -115,7 +115,7 @@ def test_a_damaged_newest_file_costs_only_its_own_steps(folder, kind, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.warns(RuntimeWarning, match=f"{path.name} is damaged.*checkpoint before it"):
         assert_same(fit(checkpoint=folder), healthy())
-    storage.read(path, FORMAT, 1)
+    storage.read(path, FORMAT, 2)
 
 
 def test_a_damaged_only_checkpoint_starts_again(tmp_path):
@@ -130,7 +130,7 @@ def test_a_damaged_only_checkpoint_starts_again(tmp_path):
     ("spoil", "message"),
     [
         (lambda run: (run / "chains-draws-1.safetensors").unlink(), "missing. No earlier state"),
-        (lambda run: storage.write(newest(run, "state"), FORMAT, 2, {}, {}), "Upgrade jaxbnn"),
+        (lambda run: storage.write(newest(run, "state"), FORMAT, 99, {}, {}), "Upgrade jaxbnn"),
         (lambda run: storage.write(newest(run, "state"), FORMAT, 1, {}, {}), "another fit"),
         (lambda run: (run / "run.json").write_text("[1]"), "run.json is damaged"),
         (
@@ -173,7 +173,7 @@ def test_a_signal_reaches_the_programs_handler_after_a_save(tmp_path, number):
 
     def handler(*_):
         state = max(tmp_path.glob("start-state-*"))
-        heard.append(storage.read(state, FORMAT, 1)[1]["steps"])
+        heard.append(storage.read(state, FORMAT, 2)[1]["steps"])
 
     heard, earlier = [], signal.signal(number, handler)
     try:

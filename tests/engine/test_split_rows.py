@@ -10,10 +10,10 @@ from small_fit import X, Y, fit, rms
 
 from jaxbnn.core import rows as blocks
 from jaxbnn.core.data import Data
+from jaxbnn.core.rows import LONG
 from jaxbnn.engine.chains import Chains
 from jaxbnn.engine.layout import ByRows, fetch
 from jaxbnn.fitting.fit import default_settings
-from jaxbnn.models.hybrid.data import LONG
 from jaxbnn.models.registry import model_of
 from jaxbnn.models.weights.model import WeightModel
 from jaxbnn.priors import Hybrid

@@ -76,16 +76,37 @@ class AtomDraws(Draws):
         return np.concatenate([part.reshape(*leading, -1) for part in parts], axis=-1)
 
     def apply(self, x: Float[Array, "rows inputs"]) -> Outputs:
-        along = x.T
+        along = jnp.sum(self.slopes * x[:, self.inputs], axis=-1)
+        gains = jax.lax.optimization_barrier(1 / (self.high - self.low))
+        ramps = jnp.clip((along - self.low) * gains, 0, 1)
+        return Outputs(self.constant + jnp.sum(ramps * self.weights, axis=1))
+
+    def evaluate(self, x: NDArray) -> Outputs:
+        """With one input a draw is linear between its ramps' ends, which is five times as fast."""
         if self.columns > 1:
-            along = jnp.sum(self.slopes[..., None] * along[self.inputs], axis=1)
-        ramps = jnp.clip((along - self.low[:, None]) * (1 / (self.high - self.low))[:, None], 0, 1)
-        return Outputs(self.constant + self.weights @ ramps)
+            return super().evaluate(x)
+        outputs, order = np.empty((*self.constant.shape, len(x))), np.argsort(x[:, 0])
+        ascending = x[order, 0]  # Interpolation is several times faster in order.
+        for draw, knots in self._knots.items():
+            outputs[draw][order] = np.interp(ascending, *knots)
+        return Outputs(outputs)
+
+    @cached_property
+    def _knots(self) -> dict[tuple[int, ...], tuple[NDArray, NDArray]]:
+        knots = {}
+        for draw in np.ndindex(self.constant.shape):
+            low, high, weights = (
+                own[draw][self.weights[draw] != 0] for own in (self.low, self.high, self.weights)
+            )
+            ends = np.sort(np.r_[0, low, high])
+            ramps = np.clip((ends[:, None] - low) / (high - low), 0, 1)
+            knots[draw] = ends, self.constant[draw] + np.einsum("rs,s->r", ramps, weights)
+        return knots
 
     def compact(self) -> Self:
-        slots = np.minimum(
-            np.arange(-self.weights.shape[2] // SLOTS_AT_ONCE * -SLOTS_AT_ONCE),
-            self.weights.shape[2] - 1,
-        )
+        return self.with_slots(-self.weights.shape[2] // SLOTS_AT_ONCE * -SLOTS_AT_ONCE)
+
+    def with_slots(self, count: int) -> Self:
+        slots = np.minimum(np.arange(count), self.weights.shape[2] - 1)
         padded = jax.tree.map(lambda part: part[:, :, slots] if part.ndim > 2 else part, self)
-        return replace(padded, weights=padded.weights * (slots == np.arange(len(slots))))
+        return replace(padded, weights=padded.weights * (slots == np.arange(count)))

@@ -8,14 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Key
+from jaxbnn.core.draws import SLOTS_AT_ONCE
 from jaxbnn.core.model import Prior
 from jaxbnn.core.network import Network
 from jaxbnn.models.atoms import ramps
 from jaxbnn.models.atoms.background import Background
 from jaxbnn.models.atoms.draws import AtomDraws
-from jaxbnn.models.quantiles import PREDICTIVE_ROWS, Quantiles
+from jaxbnn.models.quantiles import Quantiles, without_data
 from jaxbnn.support.checks import number_between
 from jaxbnn.support.options import Positive, Share, between, whole
 
@@ -132,35 +134,38 @@ class Atoms(Prior):
         marks[:, ramps.SCALE] = (bands[1] + marks[:, ramps.SCALE]) / self.scale_bands
         return marks
 
+    def simulate(self, rng: np.random.Generator, x: NDArray) -> AtomDraws:
+        """One draw for these training inputs."""
+        inputs = x.shape[1]
+        marks: Any = self.sample_marks(rng, inputs)
+        hyper: Any = rng.uniform(size=HYPER_MARKS)
+        correlation = self.correlation(hyper, inputs)
+        whitened = rng.normal(
+            math.sqrt(correlation) * rng.normal(), math.sqrt(1 - correlation), len(marks)
+        )
+        weights = whitened * np.exp(self.log_scales(marks[:, ramps.SCALE]))
+        spare = 0, SLOTS_AT_ONCE - len(marks) % SLOTS_AT_ONCE  # Draws then share compiled code.
+        with jax.enable_x64():
+            background = Background.of(x, np.zeros(len(x)), terms := self.terms(inputs))
+            parts = background.added_to(
+                jnp.asarray(rng.normal(0, self.largest_scale)),
+                jnp.pad(weights, spare),
+                _place_all(np.pad(marks, (spare, (0, 0))), Quantiles.of(x)),
+                jnp.asarray(rng.normal(0, np.exp(self.log_term_scales(hyper, terms)))),
+            )
+        return AtomDraws.packed(
+            inputs, *jax.tree.map(lambda own: np.asarray(own)[None, None], parts)
+        )
+
     def sample(self, rng_key: Key, network: Network) -> Array:
         """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
-        marks = self.sample_marks(rng, network.inputs)
-        grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
-        background = Background.of(grid, np.zeros(len(grid)), self.terms(network.inputs))
-        pieces, terms = background.rises.shape
-        room = network.width - pieces
-        if network.depth != 2 or room < len(marks):
+        draws = self.simulate(*without_data(rng_key, network.inputs))
+        if network.depth != 2 or network.width < draws.network.width:
             raise ValueError(
-                f"This draw has {pieces + len(marks)} ramps, so it needs a network of depth 2 and "
+                f"This draw has {draws.network.width} ramps, so it needs a network of depth 2 and "
                 f"at least that width, got depth {network.depth} and width {network.width}."
             )
-        slots: Any = np.pad(marks, ((0, room - len(marks)), (0, 0)))
-        hyper: Any = rng.uniform(size=HYPER_MARKS)
-        correlation = self.correlation(hyper, network.inputs)
-        whitened = rng.normal(
-            math.sqrt(correlation) * rng.normal(), math.sqrt(1 - correlation), room
-        )
-        scales = np.exp(self.log_scales(slots[:, ramps.SCALE]))
-        constant, weights, placed = background.added_to(
-            jnp.asarray(rng.normal(0, self.largest_scale)),
-            jnp.where(np.arange(room) < len(marks), whitened * scales, 0),
-            _place_all(slots, Quantiles.of(grid)),
-            jnp.asarray(rng.normal(0, np.exp(self.log_term_scales(hyper, terms)))),
-        )
-        parts = (constant, weights, *placed)
-        draws = AtomDraws(network.inputs, *(np.asarray(part)[None, None] for part in parts))
-        return jnp.asarray(draws.theta[0, 0])
+        return jnp.asarray(draws.with_slots(network.width).theta[0, 0])
 
 
 def _log_between(mark: Array, low: float, high: float) -> Array:

@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from jaxbnn.core.arrays import Rows
+from jaxbnn.core.rows import LONG, ROWS_AT_ONCE
 from jaxbnn.mcmc.mixing import diagnosed_rows
 from jaxbnn.models.quantiles import Quantiles
-from jaxbnn.models.weights.warmup.embedding import ROWS_AT_ONCE
 
-LONG = 2**16  # Rows, beyond which a sweep no longer does all its work on all of them.
 SCREENED = 12  # Gates open at the start, if there are more inputs than ports.
 SCREENING_BINS = 8
 

@@ -4,15 +4,15 @@ import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Key
 from jaxbnn.core.model import Prior
 from jaxbnn.core.network import Network
-from jaxbnn.models.quantiles import PREDICTIVE_ROWS, Quantiles
+from jaxbnn.models.quantiles import Quantiles, without_data
 from jaxbnn.support.checks import number_between
 from jaxbnn.support.options import whole
 
@@ -85,15 +85,17 @@ class Hybrid(Prior):
             noise_variation=self.noise_variation or round(max(1.6, 7 ** min(1, 1e4 / rows)), 1),
         ), None
 
-    def sample(self, rng_key: Key, network: Network) -> Array:
-        """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
+    def simulate(self, rng: np.random.Generator, x: NDArray) -> Any:
+        """One draw for these training inputs, with the noise of targets whose spread is 1."""
         from jaxbnn.models.hybrid.simulation import simulate
         from jaxbnn.models.hybrid.state import HybridDensity
 
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(rng_key)))
-        grid = np.tile(np.linspace(0, 1, PREDICTIVE_ROWS)[:, None], network.inputs)
-        density = HybridDensity.of(self.complete(len(grid), network.inputs, None)[0], False)
-        draws = simulate(rng, density, Quantiles.of(grid), 1)
+        density = HybridDensity.of(self.complete(len(x), x.shape[1], None)[0], learns_noise=True)
+        return simulate(rng, density, Quantiles.of(x), 1)
+
+    def sample(self, rng_key: Key, network: Network) -> Array:
+        """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""
+        draws = self.simulate(*without_data(rng_key, network.inputs))
         if network.depth != self.depth or network.width < draws.network.width:
             raise ValueError(
                 f"This draw needs a network of depth {self.depth} and width at least "

@@ -12,9 +12,10 @@ from jax import Array
 from jaxbnn.core.arrays import Key, Scalar, Theta, select, stored_as
 from jaxbnn.core.data import Data
 from jaxbnn.core.program import QUICK_COMPILE, Pilot, Program, Record, Stage
+from jaxbnn.core.rows import LONG
 from jaxbnn.core.variates import random_words, uniform
 from jaxbnn.models.hybrid import warmup as warm
-from jaxbnn.models.hybrid.data import LONG, HybridData
+from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.moves import corners, dynamics, gates, hyperparameters
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity, Position
 

@@ -9,13 +9,13 @@ import numpy as np
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.model import Sampler, Settings
 from jaxbnn.core.program import Pilot, Program
-from jaxbnn.models.hybrid.data import LONG, row_padding
+from jaxbnn.core.rows import LONG, ROWS_AT_ONCE
+from jaxbnn.models.hybrid.data import row_padding
 from jaxbnn.models.hybrid.moves.corners import BLOCK
 from jaxbnn.models.hybrid.pilot import HybridPilot
 from jaxbnn.models.hybrid.prior import Hybrid
 from jaxbnn.models.hybrid.program import HybridProgram
 from jaxbnn.models.hybrid.state import HybridDensity
-from jaxbnn.models.weights.warmup.embedding import ROWS_AT_ONCE
 from jaxbnn.support.options import Count, Positive
 
 LARGE_TABLE = 16384  # Rows, from which a round takes minutes.

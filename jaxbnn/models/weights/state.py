@@ -117,8 +117,22 @@ def log_posterior(
 ) -> Callable[[ArrayLike], Array]:
     """Return the compiled function theta -> log prior + log likelihood.
 
-    `x` and `y` are used as given, without standardising; `noise` is the known standard
-    deviation. The result works under `jit`, `grad` and `vmap`.
+    The result works under `jit`, `grad` and `vmap`.
+
+    Parameters
+    ----------
+    network, prior
+        Any prior but `Atoms` and `Hybrid`, with no value left open.
+    x, y
+        They are used as given, without standardising.
+    noise
+        The known standard deviation of normal noise.
+
+    Examples
+    --------
+    >>> network, prior = jaxbnn.Network(1, depth=1, width=8), jaxbnn.priors.Mixture()
+    >>> log_density = jaxbnn.log_posterior(network, prior, x, y, noise=0.2)
+    >>> gradient = jax.grad(log_density)(jnp.ones(network.size))
     """
     if not isinstance(prior, WeightPrior):
         raise ValueError(

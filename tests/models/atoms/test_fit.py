@@ -14,7 +14,6 @@ from jaxbnn.core.data import Data
 from jaxbnn.models.atoms import program as reversible_jump
 from jaxbnn.models.atoms import warmup
 from jaxbnn.models.atoms.state import AtomData, AtomDensity
-from jaxbnn.posterior import diagnostics
 from jaxbnn.priors import Atoms
 from jaxbnn.samplers import ReversibleJump
 
@@ -113,7 +112,7 @@ def test_each_stage_compiles_once_for_any_seed_and_number_of_rows():
         fit(x, y, capacity=21, draws=4)
     with compilations() as second:
         fit(x[:50], y[:50], capacity=21, draws=4, seed=1)
-    assert first.count("jit(over_chains)") == 3  # Starting, cooling and moving.
+    assert first.count("jit(over_chains)") == 2  # Starting and moving.
     assert not second
 
 
@@ -121,7 +120,7 @@ def test_rounds_are_added_only_while_the_chains_disagree(monkeypatch):
     data = jumps(1)
     once = fit(*data)
     for has_mixed in True, False:
-        monkeypatch.setattr(diagnostics, "has_mixed", lambda _, answer=has_mixed: answer)
+        monkeypatch.setattr("jaxbnn.engine.loop.has_mixed", lambda _, answer=has_mixed: answer)
         longer = fit(*data, rounds=3)
         assert longer.noise.shape == once.noise.shape
         assert np.array_equal(longer.noise, once.noise) == has_mixed

@@ -124,7 +124,7 @@ def test_the_recorded_noise_is_that_of_the_draws_when_early_rounds_are_undone():
 @pytest.mark.parametrize(("has_mixed", "sweeps"), [(True, 10), (False, 20)])
 def test_a_run_lengthens_until_it_has_mixed(monkeypatch, has_mixed, sweeps):
     thinned, seen = Trace.thinned, []
-    monkeypatch.setattr(jaxbnn.diagnostics, "has_mixed", lambda values: has_mixed)
+    monkeypatch.setattr("jaxbnn.engine.loop.has_mixed", lambda values: has_mixed)
     monkeypatch.setattr(Trace, "thinned", lambda *a: seen.append(a[0].kept) or thinned(*a))
     assert fit(*table(0)[:2], warmup=0, draws=10).noise.shape[1] == 10
     assert sum(chunk.noise.shape[1] for chunk in seen[-1]) == sweeps

@@ -40,6 +40,7 @@ MOST_RUNS = 4
 def two_blocks(monkeypatch):
     """Of slots and of rows, as on a very large table, whose passes also leave out empty slots."""
     monkeypatch.setattr("jaxbnn.models.hybrid.moves.corners.BLOCK", 3)
+    monkeypatch.setattr("jaxbnn.core.rows.LONG", 5)
     monkeypatch.setattr("jaxbnn.core.rows.ROWS_AT_ONCE", 5)
     monkeypatch.setattr("jaxbnn.models.hybrid.warmup.birth_share", lambda *_: 0.7)
 

@@ -16,9 +16,9 @@ from jaxbnn.core.network import Network
 from jaxbnn.core.program import Pilot, Record
 from jaxbnn.models.atoms.draws import AtomDraws
 from jaxbnn.models.atoms.prior import Atoms
+from jaxbnn.models.atoms.program import LARGEST_CAPACITY
 from jaxbnn.models.atoms.sampler import ReversibleJump
 from jaxbnn.models.atoms.state import AtomDensity
-from jaxbnn.models.weights.prior.adaptive import LARGEST_CAPACITY
 from jaxbnn.models.weights.state import Coordinates, WeightDensity
 from jaxbnn.models.weights.warmup.adam import Adam, with_noise
 from jaxbnn.models.weights.warmup.embedding import Ramps, embed, most_ramps
@@ -61,7 +61,7 @@ class Start:
         )
 
     def pilot(self, density: WeightDensity, needs_float64: bool = False) -> Pilot:
-        if self.kind == "adam":
+        if self.kind != "atoms":
             return Pilot(Adam(density, self.steps, needs_float64))
         ramps = most_ramps(density.layered, density.prior)
         capacity = int(np.clip(ramps, ReversibleJump.capacity, LARGEST_CAPACITY))
@@ -76,7 +76,7 @@ class Start:
         self, density: WeightDensity, origin: Any, data: Data
     ) -> tuple[Coordinates, Scalar]:
         """From the pilot's origin. Also returns the mean squared residual to expect of draws."""
-        if self.kind == "adam":
+        if self.kind != "atoms":
             return with_noise(density, origin, data)
         theta, noise = (part.astype(float) for part in origin)
         position = density.join(theta, 0.0)

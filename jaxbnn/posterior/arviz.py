@@ -32,7 +32,7 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
     groups = {
         "posterior": variables,
         "log_likelihood": {"y": predictive.log_densities(y)},
-        "posterior_predictive": {"y": predictive.each.sample(rng=rng)},
+        "posterior_predictive": {"y": predictive.sample(rng)},
         "observed_data": {"y": y.copy()},
     }
     labels = {"coords": {"row": shown, "observation": np.arange(len(y))}, "dims": dims}

@@ -1,0 +1,115 @@
+"""Simulation-based calibration of the default fit, with its warm-up, tuning and stopping rule.
+
+    python benchmarks/calibration.py [--fits 400] [--publish]
+
+Each data set is drawn from the prior. If the fit is right, the truth is one more posterior draw,
+so its rank among the draws is uniform (Talts et al., 2018). A fit scales its prior by the targets'
+spread, which no simulation can know beforehand, so here that spread is taken to be 1.
+"""
+
+import argparse
+import warnings
+from functools import partial
+from importlib import import_module
+from typing import Any
+from unittest.mock import patch
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from markdown_text import markdown
+from publishing import add_publish_option, hardware, show
+from result_cache import ResultCache, Values, add_cache_options, at_least
+from scipy import special, stats
+
+import jaxbnn
+from jaxbnn.core.noise import NOISE_FLOOR
+from jaxbnn.engine.environment import describe_environment
+from jaxbnn.fitting.fit import describe_fit
+
+CASES = {"hybrid": (jaxbnn.priors.Hybrid(), 3), "atoms": (jaxbnn.priors.Atoms(), 1)}
+ROWS, WATCHED = 48, 8  # Training rows, and new ones at which f is ranked.
+BINS = 10
+
+
+def ranks(case: str, seed: int, **options: Any) -> Values:
+    """The share of one fit's draws that lie below the truth, for each quantity."""
+    (prior, inputs), rng = CASES[case], np.random.default_rng([seed, ROWS])
+    x = rng.normal(size=(ROWS + WATCHED, inputs))
+    f, noise = (
+        own if own is None else own[0, 0] for own in prior.simulate(rng, x[:ROWS]).evaluate(x)
+    )
+    noise = np.full(len(x), NOISE_FLOOR + abs(rng.normal())) if noise is None else noise
+    y = rng.normal(f, noise)[:ROWS]
+    with (
+        warnings.catch_warnings(action="ignore"),
+        patch.object(import_module("jaxbnn.fitting.fit"), "spread", lambda _: 1),
+    ):
+        posterior = jaxbnn.fit(x[:ROWS], y, prior=prior, standardize=False, seed=seed, **options)
+        found = [np.concatenate(own(x)) for own in (posterior.sample, posterior.sample_noise)]
+
+    def quantities(f: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
+        fit = stats.norm.logpdf(y, f[..., :ROWS], noise[..., :ROWS])
+        return {
+            "f at training rows": f[..., :WATCHED],
+            "f at new rows": f[..., ROWS:],
+            "noise": noise[..., :WATCHED],
+            "log-likelihood": fit.sum(axis=-1, keepdims=True),
+        }
+
+    truth = quantities(f, noise)
+    return {
+        name: (((draws < truth[name]).sum(axis=0) + rng.uniform()) / (len(draws) + 1)).tolist()
+        for name, draws in quantities(*found).items()
+    }
+
+
+def departures(results: list[Values]) -> pd.DataFrame:
+    """Each rank's normal score has mean 0 and mean square 1. Errors count fits, not rows."""
+    rows = {}
+    for name in results[0]:
+        shares = np.array([own[name] for own in results])
+        scores, root = special.ndtri(shares), np.sqrt(len(shares))
+        mean, square = scores.mean(axis=1), np.mean(scores**2, axis=1)
+        rows[name] = {
+            "in the 90% band": np.mean(abs(shares - 0.5) < 0.45),
+            "bias": mean.mean(),
+            "bias / its error": mean.mean() / mean.std() * root,
+            "mean square": square.mean(),
+            "excess / its error": (square.mean() - 1) / square.std() * root,
+        }
+    return pd.DataFrame(rows).T.rename_axis("rank of")
+
+
+def draw(results: dict[str, list[Values]], path: Any) -> None:
+    figure, axes = plt.subplots(len(results), 4, figsize=(9, 2 * len(results)), sharey=True)
+    for row, (case, own) in zip(axes, results.items(), strict=True):
+        for axis, name in zip(row, own[0], strict=True):
+            axis.hist([share for fit in own for share in fit[name]], BINS, (0, 1), density=True)
+            axis.axhline(1, color="black", linewidth=0.8)
+            axis.set_title(f"{case}: {name}", fontsize=9)
+    figure.tight_layout()
+    figure.savefig(path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--fits", type=at_least(2), default=400, help="for each model")
+    add_cache_options(parser, "results/calibration")
+    add_publish_option(parser)
+    args = parser.parse_args()
+    cache, results, text = ResultCache(args.out, args.fresh), {}, []
+    for case, (prior, inputs) in CASES.items():
+        identity = {"settings": describe_fit(ROWS, inputs, prior=prior)}
+        results[case] = [
+            cache.load_or_compute(f"{case}-{seed}", identity, partial(ranks, case, seed))
+            for seed in range(args.fits)
+        ]
+        text += [f"`{case}`, {args.fits} fits:", markdown(departures(results[case]))]
+    draw(results, args.out / "calibration.svg")
+    text.append("![Histograms of the ranks](calibration.svg)")
+    show("calibration", "ranks", "\n\n".join(text), [hardware(describe_environment())], args)
+
+
+if __name__ == "__main__":
+    main()

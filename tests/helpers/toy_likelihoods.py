@@ -1,0 +1,49 @@
+"""Two likelihoods that jaxbnn knows nothing of. Each would be one file of `jaxbnn/likelihoods`."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import special, stats
+
+from jaxbnn.core.likelihood import Likelihood
+
+
+@dataclass(frozen=True)
+class Probit(Likelihood):
+    name = "probit"
+    is_additive, is_discrete = False, True
+
+    def log_density(self, y, f, noise, shape):
+        return jax.scipy.special.log_ndtr((2 * y - 1) * f)
+
+    def curvature(self, y, noise, shape):
+        return jnp.ones_like(y)
+
+    def residuals(self, y, f):
+        return y - jax.scipy.special.ndtr(f)
+
+    def predictive(self, f, noise, shape):
+        return stats.Binomial(n=1, p=special.ndtr(f))
+
+    def augment(self, rng_key, y, f, noise, shape):
+        sign = 2 * y - 1
+        return f + sign * jax.random.truncated_normal(rng_key, -sign * f, 40, f.shape), jnp.ones(())
+
+
+@dataclass(frozen=True)
+class StudentT(Likelihood):
+    """With 2 + exp(shape) degrees of freedom."""
+
+    name = "student"
+    shape_size = 1
+
+    def log_density(self, y, f, noise, shape):
+        return jax.scipy.stats.t.logpdf(y, 2 + jnp.exp(shape[0]), f, noise)
+
+    def curvature(self, y, noise, shape):
+        return noise**-2
+
+    def predictive(self, f, noise, shape):
+        return stats.make_distribution(stats.t)(df=2 + np.exp(shape[0])) * noise + f
