@@ -4,7 +4,6 @@ A momentum sums dozens of doses of noise, so only their variance matters. A coin
 and a normal number nearly as much as the weight's share of a gradient.
 """
 
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,7 +12,7 @@ from jax import Array
 
 from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import matmul
-from jaxbnn.mcmc import lazy, sghmc
+from jaxbnn.mcmc import sghmc
 from jaxbnn.mcmc.langevin import Parameters, State, Target, reflect
 
 HAS_MOMENTUM = True
@@ -21,10 +20,6 @@ GRADIENTS_A_STEP = 25
 COINS_A_WORD = 32
 
 largest_step_size = sghmc.largest_step_size
-
-
-def init(position: Array, rng_key: Key) -> State:
-    return State(position, jax.random.normal(rng_key, position.shape, position.dtype))
 
 
 def step(rng_key: Key, state: State, minibatches: Any, target: Target, tuned: Parameters) -> State:
@@ -44,11 +39,6 @@ def step(rng_key: Key, state: State, minibatches: Any, target: Target, tuned: Pa
         friction=-jnp.expm1(-sghmc.friction_rate(tuned.step_size)),
         gradient_noise=tuned.gradient_noise,
     )
-
-
-def as_top_level_api(target: Target, tuned: Parameters) -> Any:
-    """The kernel as BlackJAX's `init(position, rng_key)` and `step(rng_key, state, batches)`."""
-    return lazy.blackjax().base.SamplingAlgorithm(init, partial(step, target=target, tuned=tuned))
 
 
 def run(

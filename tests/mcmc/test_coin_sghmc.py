@@ -7,7 +7,7 @@ import pytest
 from monte_carlo import STEP_BIAS, Moments, assert_moments_agree, moments
 from scipy import stats
 
-from jaxbnn.mcmc import coin_sghmc, lazy
+from jaxbnn.mcmc import coin_sghmc
 from jaxbnn.mcmc.langevin import Parameters, State, Target
 
 CURVATURE = np.array([[4.0, 3.0, 0.0], [3.0, 4.0, 1.0], [0.0, 1.0, 1.0]])
@@ -61,16 +61,15 @@ def test_the_comparison_fails_if_the_gradients_noise_is_ignored():
         assert_is_the_normal(sample(0.0))
 
 
-def test_the_kernel_runs_in_blackjax_s_own_loop():
+def test_steps_on_one_array_have_the_exact_moments():
     target = Target(lambda at, _: PULL - at @ CURVATURE, lambda at: -PRIOR_PRECISION * at)
-    algorithm = coin_sghmc.as_top_level_api(target, Parameters(1.0, STRIDE, 0.0))
-    _, draws = lazy.blackjax().util.run_inference_algorithm(
-        jax.random.key(0),
-        algorithm._replace(step=lambda key, state: (algorithm.step(key, state, None), None)),
-        RUNS,
-        initial_position=jnp.zeros((CHAINS, 3)),
-        transform=lambda state, _: state.position,
-    )
+
+    def step(state, key):
+        state = coin_sghmc.step(key, state, None, target, Parameters(1.0, STRIDE, 0.0))
+        return state, state.position
+
+    at_rest = State(*jnp.zeros((2, CHAINS, 3)))
+    draws = jax.lax.scan(step, at_rest, jax.random.split(jax.random.key(0), RUNS))[1]
     assert_is_the_normal(np.swapaxes(draws[20:], 0, 1))
 
 
