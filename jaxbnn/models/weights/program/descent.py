@@ -73,16 +73,15 @@ class DescentProgram(Program):
         density, parts = replace(self.density, learns_noise=False), self.density.prior.components()
         data = data._replace(noise_scale=old.noise)
         measured = measure_curvature(density, old.theta, data, self.batch_size)
-        curvature = measured.diagonal + measured.reserve
         stiffness = 1 / parts.slab_variance if density.prior.is_sparse else parts.spike_scale**-2
         support = jnp.ones_like(old.theta, bool)
         if density.prior.is_sparse:
-            metric = (curvature / old.noise**2 + stiffness) / old.step_factor
+            metric = (measured.precision(old.noise) + stiffness) / old.step_factor
             slope = jax.grad(self._squared_error)(old.theta, data) * density.rows / 2 / old.noise**2
             support = self._support(old.theta - slope / metric, metric)
         # Steps follow the residuals, which a known noise may be far from.
         spread = jnp.maximum(old.squared_error, (NOISE_FLOOR * old.noise) ** 2)
-        scale = support * jax.lax.rsqrt(curvature / spread + stiffness)
+        scale = support * jax.lax.rsqrt(measured.precision(jnp.sqrt(spread)) + stiffness)
         rate = LEARNING_RATE * self.step_scale * old.step_factor
         optimiser = optax.adam(lambda step: rate * optax.cosine_decay_schedule(1.0, CYCLE)(step))
 

@@ -143,7 +143,7 @@ class LangevinProgram(Program):
         measured = preconditioner.measure_curvature(density, position, data, self.batch_size)
         curvature = jax.tree.map(lambda a, b: a + rate * (b - a), old.curvature, measured)
         noise = density.noise(position, data)
-        precision = (curvature.diagonal + curvature.reserve) / noise**2
+        precision = curvature.precision(noise)
         if self.is_steep:
             precision = self._outgrown(precision, measured, noise, in_slab)
         prior = self._components(jax.random.fold_in(rng_key, 4), chain)
@@ -256,7 +256,7 @@ class LangevinProgram(Program):
         self, precision: Array, measured: preconditioner.Curvature, noise: Array, in_slab: Array
     ) -> Array:
         """Raise the precisions that are far too low. Never lowering any makes this die out."""
-        needed = (measured.diagonal + measured.reserve) / noise**2
+        needed = measured.precision(noise)
         variance = self.density.prior.components(in_slab).variance(in_slab)
         scale = self.density.theta(preconditioner.position_scale(self.density, precision, variance))
         return jnp.where(needed * scale**2 > CURVATURE_MARGIN, needed, precision)

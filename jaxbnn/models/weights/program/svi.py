@@ -17,7 +17,7 @@ from jaxbnn.core.data import Data
 from jaxbnn.core.program import Record, Stage
 from jaxbnn.mcmc.minibatch import minibatch
 from jaxbnn.models.weights.program.full_batch import FullBatchProgram
-from jaxbnn.models.weights.warmup.preconditioner import measure_curvature
+from jaxbnn.models.weights.warmup.preconditioner import measure_curvature, position_scale
 
 STRIDE = 50  # Steps between which the fit can be saved.
 LEARNING_RATES = {"mean": 0.5, "log_scale": 0.03}
@@ -87,9 +87,8 @@ class SviProgram(FullBatchProgram):
     def start(self, rng_key: Key, data: Data, origin: Any = None) -> tuple[Fit, Record]:
         density, (centre, record) = self.density, self._first(origin, data)
         curvature = measure_curvature(density, self._position(centre), data, self.batch_size)
-        precision = (curvature.diagonal + curvature.reserve) / record.noise**2
-        scale = jax.lax.rsqrt(precision + density.prior.components().spike_scale ** -2)
-        frame = Frame(centre, density.join(scale, (2 * density.rows + 2) ** -0.5))
+        variance = jnp.asarray(density.prior.components().spike_scale ** 2)
+        frame = Frame(centre, position_scale(density, curvature.precision(record.noise), variance))
         return Fit(frame, self.svi().init(rng_key, frame, data).optim_state, jnp.zeros(())), record
 
     def draw(self, rng_key: Key, fit: Fit, data: Data) -> tuple[Fit, Record]:

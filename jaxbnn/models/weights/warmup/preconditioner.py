@@ -32,6 +32,10 @@ class Curvature(NamedTuple):
     reserve: Array  # For rows that a weight does not reach yet, but soon may.
     gradient_variance: Array  # Of the minibatch estimate, over the noise variance.
 
+    def precision(self, noise: Array) -> Array:
+        """What the data add to each weight's conditional precision."""
+        return (self.diagonal + self.reserve) / noise**2
+
 
 def measure_curvature(
     density: WeightDensity, position: Array, data: Data, batch_size: int
