@@ -47,9 +47,6 @@ class DescentProgram(Program):
     origin: Start
     step_scale: float
 
-    def prepare(self, data: Data) -> Data:
-        return jax.tree.map(lambda part: jnp.asarray(part, float), data)
-
     @property
     def pilot(self) -> Pilot:
         return self.origin.pilot(self.density)
