@@ -25,7 +25,7 @@ def run_from(start: str, plan: Plan, folder: Path) -> Outcome:
         options |= {"chains": plan.chains, "draws": plan.draws}
         settings = describe_fit(n, 1, **options)
         cell = Cell(load_truth(function), Method(prior, "auto"), n, seed, options, settings)
-        if (result := store.load_sound(cell)) is None:
+        if (result := store.load(cell)) is None:
             print(f"{cell}, {start} start", file=sys.stderr)
             store.save(cell, result := measure(cell, environment))
         outcome.cells.append(cell)

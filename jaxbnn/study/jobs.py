@@ -122,7 +122,7 @@ def _have_left_the_queue(jobs: list[submitit.Job]) -> bool:
 
 
 def _state(sweep: Sweep, cell: Cell) -> str | None:
-    if result := sweep.store.load_sound(cell):
+    if result := sweep.store.load(cell):
         return f"{result.metrics['seconds']:.1f} s"
     return (reason := sweep.store.load_failure(cell)) and f"FAILED ({reason})"
 

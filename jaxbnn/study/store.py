@@ -16,10 +16,6 @@ from jaxbnn.support.storage import write_atomically
 FORMAT_VERSION = 2
 
 
-class DamagedCellError(Exception):
-    """A cell's file exists but does not hold what was saved."""
-
-
 class CellStore:
     """The ``cells`` folder of a sweep. Creating one checks that it can be written."""
 
@@ -53,7 +49,7 @@ class CellStore:
             finished = (
                 version
                 for version in (own[0].version, *self._versions(own[0]))
-                if all(self.load_sound(replace(cell, version=version)) for cell in own)
+                if all(self.load(replace(cell, version=version)) for cell in own)
             )
             chosen[method] = next(finished, own[0].version)
         return [replace(cell, version=chosen[cell.method]) for cell in cells]
@@ -78,17 +74,8 @@ class CellStore:
     def forget_failure(self, cell: Cell) -> None:
         self._failure_path(cell).unlink(missing_ok=True)
 
-    def load_sound(self, cell: Cell, tell: Callable[[str], None] | None = None) -> Result | None:
-        """``load``, with a damaged cell taken for one that is missing."""
-        try:
-            return self.load(cell)
-        except DamagedCellError as error:
-            if tell:
-                tell(f"{error}; computing it again")
-            return None
-
-    def load(self, cell: Cell) -> Result | None:
-        """The cell's saved result, or ``None`` if it has none."""
+    def load(self, cell: Cell, tell: Callable[[str], None] | None = None) -> Result | None:
+        """The cell's saved result, or ``None`` if it has none. A damaged one counts as none."""
         path = self.path(cell)
         try:
             document = json.loads(path.read_bytes())
@@ -97,12 +84,14 @@ class CellStore:
                 # The checksum is of the cell asked for, so another cell's file fails it too.
                 content = {"identity": cell.identity, "result": document["result"]}
                 if document["checksum"] != _digest(content):
-                    raise DamagedCellError(f"{path} does not match its checksum")
+                    raise ValueError("The checksum differs.")
                 return Result(**document["result"])
         except FileNotFoundError:
             return None
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise DamagedCellError(f"{path} is damaged") from error
+        except (ValueError, KeyError, TypeError, RecursionError):
+            if tell:
+                tell(f"{path} is damaged; computing it again")
+            return None
         raise ValueError(
             f"{path} has format {version}, but this jaxbnn reads up to format {FORMAT_VERSION}; "
             "upgrade jaxbnn or choose another folder with --out"

@@ -75,7 +75,7 @@ class Sweep:
 
     def waiting(self, shard: Shard) -> list[Cell]:
         """The shard's cells that have no result. Their earlier failures no longer count."""
-        cells = [own for own in share(self.cells, shard) if not self.store.load_sound(own, notify)]
+        cells = [own for own in share(self.cells, shard) if not self.store.load(own, notify)]
         for cell in cells:
             self.store.forget_failure(cell)
         return cells
@@ -102,7 +102,7 @@ class Sweep:
         checkpoint = Checkpoint(folder, deadline=deadline, replaces=True, is_temporary=True)
         failure = None
         with checkpoint.opened():
-            if not self.store.load_sound(cell):  # Another process may have finished it meanwhile.
+            if not self.store.load(cell):  # Another process may have finished it meanwhile.
                 try:
                     self._measure(cell, checkpoint)
                 except (jaxbnn.SamplingError, ValueError, MemoryError, JaxRuntimeError) as error:
@@ -118,7 +118,7 @@ class Sweep:
         with storage.locked(self.folder / "locks" / "report"):
             outcome = Outcome(self.cells, [], [])
             for cell in self.cells:
-                if result := self.store.load_sound(cell):
+                if result := self.store.load(cell):
                     outcome.finished.append((cell, result))
                 elif reason := self.store.load_failure(cell):
                     outcome.failures.append((cell, reason))
