@@ -2,9 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from datetime import timedelta
-from typing import Self
 
 import numpy as np
 from rich.console import Console
@@ -49,45 +49,27 @@ class Forecast:
         return typical[sizes[-1]] * (n / sizes[-1]) ** float(np.clip(growth, 0, 1))
 
 
-class SweepProgress:
-    """Shows the cells as they are run. Use it as a context manager."""
-
-    def __init__(self, cells: Sequence[Cell]) -> None:
-        self.total = len(cells)
-        self.done = 0
-        self.forecast = Forecast(cells)
-        self.console = Console(stderr=True)
-        self.bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TextColumn("{task.fields[left]}"),
-            console=self.console,
-            transient=True,
-            refresh_per_second=2,
-        )
-        self.task = self.bar.add_task("", total=self.total, left="")
-
-    def __enter__(self) -> Self:
-        if self.console.is_interactive:
-            self.bar.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self.console.is_interactive:
-            self.bar.stop()
-
-    def start(self, cell: Cell) -> None:
-        self.bar.update(self.task, description=str(cell))
-        self.started = time.perf_counter()
-
-    def finish(self, cell: Cell, failure: str | None = None) -> None:
-        seconds = time.perf_counter() - self.started
-        self.forecast.record(cell, seconds)
-        self.done += 1
-        left = f"about {timedelta(seconds=round(self.forecast.seconds_left()))} left"
-        self.bar.update(self.task, completed=self.done, left=left)
-        if failure is not None or not self.console.is_interactive:
-            status = f"{seconds:.1f} s" if failure is None else f"FAILED ({failure})"
-            line = f"[{self.done}/{self.total}] {cell}: {status}, {left}"
-            self.console.out(line, highlight=False)
+def run_each(cells: Sequence[Cell], run: Callable[[Cell], str | None]) -> None:
+    """Show the cells as they are run. `run` returns the reason if one fails."""
+    forecast, console = Forecast(cells), Console(stderr=True)
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.fields[left]}"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+    )
+    task = bar.add_task("", total=len(cells), left="")
+    with bar if console.is_interactive else nullcontext():
+        for done, cell in enumerate(cells, 1):
+            bar.update(task, description=str(cell))
+            started = time.perf_counter()
+            failure = run(cell)
+            forecast.record(cell, seconds := time.perf_counter() - started)
+            left = f"about {timedelta(seconds=round(forecast.seconds_left()))} left"
+            bar.update(task, completed=done, left=left)
+            if failure is not None or not console.is_interactive:
+                status = f"{seconds:.1f} s" if failure is None else f"FAILED ({failure})"
+                console.out(f"[{done}/{len(cells)}] {cell}: {status}, {left}", highlight=False)

@@ -15,7 +15,7 @@ from jaxbnn.engine.environment import describe_environment
 from jaxbnn.study.cells import Cell, Outcome, list_cells, share
 from jaxbnn.study.measure import measure
 from jaxbnn.study.plan import WHOLE, Plan, Shard
-from jaxbnn.study.progress import SweepProgress
+from jaxbnn.study.progress import run_each
 from jaxbnn.study.report import render_report
 from jaxbnn.study.store import CellStore
 from jaxbnn.study.tables import results_csv, slopes_csv
@@ -46,12 +46,13 @@ def run_sweep(
     with sweep.claimed(shard, waits):
         waiting = sweep.waiting(shard)
         notify(sweep.describe(shard, waiting))
-        with SweepProgress(waiting) as progress:
-            for cell in waiting:
-                if time.monotonic() >= deadline and cell is not waiting[0]:
-                    raise Stopped
-                progress.start(cell)
-                progress.finish(cell, sweep.run(cell, deadline))
+
+        def run(cell: Cell) -> str | None:
+            if time.monotonic() >= deadline and cell is not waiting[0]:
+                raise Stopped
+            return sweep.run(cell, deadline)
+
+        run_each(waiting, run)
         return sweep.merge()
 
 
