@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
+from jaxbnn.mcmc.mixing import LARGEST_RHAT
 from jaxbnn.report.html import render
 from jaxbnn.study import figures, protocol, slopes
 from jaxbnn.study.cells import Cell, Method, Outcome, Result
@@ -43,6 +44,7 @@ def render_report(outcome: Outcome) -> str:
         outcome=outcome,
         protocol=protocol,
         slopes=slopes,
+        largest_rhat=LARGEST_RHAT,
         seeds=len({cell.seed for cell in outcome.cells}),
         unmixed=sum(is_unmixed(result) for _, result in outcome.finished),
         exponents=exponent_rows(outcome),

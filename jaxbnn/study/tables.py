@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from jaxbnn.mcmc.mixing import LARGEST_RHAT
 from jaxbnn.study.cells import Cell, Method, Outcome, Result
-from jaxbnn.study.protocol import RHAT_LIMIT
 from jaxbnn.study.slopes import CONFIDENCE, Slope, fit_slope
 from jaxbnn.study.truth import Truth
 
@@ -50,7 +50,7 @@ class Series(NamedTuple):
 
 
 def is_unmixed(result: Result) -> bool:
-    return result.metrics["rhat"] > RHAT_LIMIT
+    return result.metrics["rhat"] > LARGEST_RHAT
 
 
 def list_series(outcome: Outcome) -> list[Series]:
