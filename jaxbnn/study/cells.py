@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
+from jaxbnn.core.model import identity
+from jaxbnn.fitting.fit import describe_fit
+from jaxbnn.models.registry import SAMPLERS
 from jaxbnn.study.plan import Plan, Shard
 from jaxbnn.study.protocol import METHOD_VERSION, NOISE, PROTOCOL_VERSION
 from jaxbnn.study.truth import Truth, load_truth
@@ -16,8 +19,6 @@ class Method(NamedTuple):
     @property
     def kind(self) -> str:
         """As in a fit's summary. "auto" stands for samplers of the posterior alone."""
-        from jaxbnn.models.registry import SAMPLERS
-
         return SAMPLERS[self.sampler].kind if self.sampler in SAMPLERS else "posterior"
 
     def __str__(self) -> str:
@@ -39,8 +40,6 @@ class Cell:
     @property
     def identity(self) -> dict[str, Any]:
         """Everything that decides the result. A saved cell is reused only if all of it matches."""
-        from jaxbnn.core.model import identity
-
         # The default follows the device, and a login node must find the cells of GPU workers.
         sampler = {k: v for k, v in self.settings["sampler"].items() if k != "candidates"}
         return {
@@ -129,8 +128,6 @@ def share(cells: list[Cell], shard: Shard) -> list[Cell]:
 def _resolve_methods(
     plan: Plan, d: int
 ) -> dict[Method, tuple[dict[str, Any], dict[int, dict[str, Any]]]]:
-    from jaxbnn.fitting.fit import describe_fit
-
     methods = {}
     for prior, sampler in product(plan.priors, plan.samplers):
         options: dict[str, Any] = {

@@ -2,18 +2,15 @@
 
 import time
 import warnings
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 import jaxbnn
+from jaxbnn.engine.checkpoint import Checkpoint
+from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.study.cells import Cell, Result
 from jaxbnn.study.protocol import BAND_LEVEL, Dataset, simulate
 from jaxbnn.theory.besov import cell_centres
-
-if TYPE_CHECKING:
-    from jaxbnn.engine.checkpoint import Checkpoint
-    from jaxbnn.posterior.posterior import Posterior
 
 CHUNK_INPUTS = 1024
 BAND_POINTS = 512
@@ -21,7 +18,7 @@ DISTANCES = 200
 
 
 def measure(
-    cell: Cell, environment: dict[str, str], checkpoint: "Checkpoint | None" = None
+    cell: Cell, environment: dict[str, str], checkpoint: Checkpoint | None = None
 ) -> Result:
     """Run one cell. Raises ``SamplingError`` if the fit leaves no usable draws."""
     data = simulate(cell.truth, cell.n, cell.seed)
@@ -53,7 +50,7 @@ def measure(
     )
 
 
-def score(posterior: "Posterior", data: Dataset) -> tuple[dict[str, float], np.ndarray]:
+def score(posterior: Posterior, data: Dataset) -> tuple[dict[str, float], np.ndarray]:
     """The protocol's errors and coverage, and each draw's error, a chunk of inputs at a time."""
     draw_squares, mean_squares, start_squares, covered = np.zeros(()), 0.0, 0.0, 0.0
     for x, f0 in zip(_chunks(data.x), _chunks(data.f0), strict=True):
@@ -63,7 +60,7 @@ def score(posterior: "Posterior", data: Dataset) -> tuple[dict[str, float], np.n
         mean_squares += np.sum((mean - f0) ** 2)
         start_squares += np.mean((posterior.sample_start(x) - f0) ** 2, axis=0).sum()
         covered += np.count_nonzero((low <= f0) & (f0 <= high))
-    fresh_mean = np.concatenate([posterior.predict(x) for x in _chunks(data.fresh_x)])
+    fresh_mean = posterior.predict(data.fresh_x)
 
     n = len(data.x)
     metrics = {

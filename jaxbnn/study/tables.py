@@ -65,18 +65,13 @@ def list_series(outcome: Outcome) -> list[Series]:
     ]
 
 
-def results_table(outcome: Outcome) -> pd.DataFrame:
-    """One row for each cell. The metrics of a failed cell are NaN."""
+def results_csv(outcome: Outcome) -> str:
+    """One row for each cell. The metrics of a failed cell are empty."""
     metrics = {str(cell): result.metrics for cell, result in outcome.finished}
     labels = [(cell.truth.name, *cell.method, cell.n, cell.seed) for cell in outcome.cells]
     values = [metrics.get(str(cell), {}) for cell in outcome.cells]
-    return pd.DataFrame(labels, columns=[*LABELS, "n", "seed"]).join(
-        pd.DataFrame(values, columns=METRICS, dtype=float)
-    )
-
-
-def results_csv(outcome: Outcome) -> str:
-    return _to_csv(results_table(outcome))
+    table = pd.DataFrame(labels, columns=[*LABELS, "n", "seed"])
+    return _to_csv(table.join(pd.DataFrame(values, columns=METRICS, dtype=float)))
 
 
 def slopes_csv(outcome: Outcome) -> str:

@@ -18,7 +18,7 @@ class Stopped(KeyboardInterrupt):
     """A signal, or with none the time limit, has ended a run that can be continued."""
 
     def __init__(self, number: int | None = None) -> None:
-        super().__init__("Out of time" if number is None else f"Stopped by {_name(number)}")
+        super().__init__(f"Stopped by {signal.Signals(number).name}" if number else "Out of time")
         self.status = OUT_OF_TIME if number is None else 128 + number
 
 
@@ -97,7 +97,3 @@ def _handle_all(handler: Callable[[int, Any], None]) -> dict[int, Any]:
 def _restore(handlers: dict[int, Any]) -> None:
     for number, handler in handlers.items():
         signal.signal(number, handler)
-
-
-def _name(number: int) -> str:
-    return signal.Signals(number).name
