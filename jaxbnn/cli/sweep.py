@@ -18,23 +18,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--quick", action="store_true", help="a short trial run; other options override its values"
     )
-    parser.add_argument(
-        "--functions",
-        nargs="+",
-        metavar="NAME",
-        help=_help(
+    for name, meaning in [
+        (
+            "functions",
             "true functions: built-in names, random ones such as dense_s0.5, sparse_s1 and "
             "dense_s1_d2, or module:callable for your own",
-            "functions",
         ),
-    )
-    parser.add_argument("--priors", nargs="+", metavar="NAME", help=_help("priors", "priors"))
-    parser.add_argument(
-        "--samplers",
-        nargs="+",
-        metavar="NAME",
-        help=_help("samplers, each run with every prior", "samplers"),
-    )
+        ("priors", "priors"),
+        ("samplers", "samplers, each run with every prior"),
+    ]:
+        parser.add_argument(f"--{name}", nargs="+", metavar="NAME", help=_help(meaning, name))
     parser.add_argument(
         "--n", dest="sizes", nargs="+", type=int, metavar="N", help=_help("sample sizes", "sizes")
     )
