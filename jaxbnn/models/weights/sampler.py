@@ -45,20 +45,7 @@ def _with_start(sampler: Any, settings: Settings) -> Any:
 
 @dataclass(frozen=True)
 class StochasticGradient(Sampler):
-    """Options of SGHMC and SGLD.
-
-    Parameters
-    ----------
-    thin
-        Gradient steps between kept draws. CoinSGHMC takes them 25 at a time, and SGHMC five.
-    start_steps
-        Steps of the start: by default 2000, or 8000 from atoms of one input.
-    step_scale
-        Multiplies the tuned step size. Halving it shows whether discretisation matters.
-    start
-        "adam" optimises random weights, and "atoms" writes a draw of that prior into the
-        network. "auto" takes "atoms" if the prior and the network can hold steep ramps.
-    """
+    """The options that SGHMC and SGLD share. `CoinSGHMC` describes them."""
 
     thin: Count = 50
     start_steps: Count | None = None
@@ -91,7 +78,30 @@ class StochasticGradient(Sampler):
 
 @dataclass(frozen=True)
 class CoinSGHMC(StochasticGradient):
-    """SGHMC with coin flips for noise. It is the faster of the two."""
+    """SGHMC with coin flips for noise: the default for every prior on weights.
+
+    It reads minibatches, and Metropolis moves on all rows carry weights across a narrow spike. Its
+    gradient steps have no Metropolis correction, and make a variance up to about 8% too large.
+    `warmup` counts gradients, 5000 by default. A minibatch has all rows up to 384, then 256, and
+    512 above 4096 rows.
+
+    Parameters
+    ----------
+    thin
+        Gradients between kept draws. `CoinSGHMC` takes them 25 at a time, and `SGHMC` five.
+    start_steps
+        Steps of the start: by default 2000, or 8000 from atoms of one input.
+    step_scale
+        Multiplies the tuned step size. Halving it shows whether discretisation matters.
+    start
+        "adam" optimises random weights, and "atoms" writes a draw of that prior into the
+        network. "auto" takes "atoms" if the prior and the network can hold steep ramps.
+
+    Examples
+    --------
+    >>> sampler = jaxbnn.samplers.CoinSGHMC(step_scale=0.5, start="adam")
+    >>> posterior = jaxbnn.fit(x, y, prior="mixture", sampler=sampler)
+    """
 
     name = "coin_sghmc"
     kernel: ClassVar[ModuleType] = coin_sghmc
@@ -99,7 +109,14 @@ class CoinSGHMC(StochasticGradient):
 
 @dataclass(frozen=True)
 class SGHMC(StochasticGradient):
-    """Stochastic-gradient Hamiltonian Monte Carlo, on BlackJAX's diffusion."""
+    """Stochastic-gradient Hamiltonian Monte Carlo, on BlackJAX's diffusion.
+
+    It is the slower reference for `CoinSGHMC`, and has the same parameters.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, sampler=jaxbnn.samplers.SGHMC(thin=100))
+    """
 
     name = "sghmc"
     kernel: ClassVar[ModuleType] = sghmc
@@ -107,7 +124,14 @@ class SGHMC(StochasticGradient):
 
 @dataclass(frozen=True)
 class SGLD(StochasticGradient):
-    """Stochastic-gradient Langevin dynamics. It mixes far more slowly than SGHMC."""
+    """Stochastic-gradient Langevin dynamics, with the parameters of `CoinSGHMC`.
+
+    It mixes far more slowly than SGHMC, and is there for comparison.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, sampler=jaxbnn.samplers.SGLD(thin=500))
+    """
 
     name = "sgld"
     kernel: ClassVar[ModuleType] = sgld
@@ -117,12 +141,20 @@ class SGLD(StochasticGradient):
 class MCLMC(Sampler):
     """BlackJAX's microcanonical sampler, tuned by its rules. Every step reads all rows.
 
+    It suits about a hundred noisy rows, under the priors that `NUTS` takes. It has no Metropolis
+    correction, and where the noise is small its tuned step is too long: the fit warns if the
+    statistic `energy_error` is above 100. `warmup` counts steps, 6000 by default.
+
     Parameters
     ----------
     thin
         Steps between kept draws. Each takes two gradients.
     step_scale
         Multiplies the tuned step size. Halving it shows whether discretisation matters.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, prior="gaussian", sampler=jaxbnn.samplers.MCLMC(thin=20))
     """
 
     thin: Count = 50
@@ -140,12 +172,19 @@ class MCLMC(Sampler):
 class NUTS(Sampler):
     """BlackJAX's No-U-Turn sampler with window adaptation. Every step reads all rows.
 
+    It has no step-size bias, and suits small problems under `Gaussian`, `Mixture`, `Relaxed` or
+    `Horseshoe`. It does not cross a narrow spike. `warmup` counts trajectories, 500 by default.
+
     Parameters
     ----------
     target_acceptance
         The acceptance rate that the step size is tuned for.
     max_doublings
         A draw takes at most 2**max_doublings gradients.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, sampler=jaxbnn.samplers.NUTS(0.9, max_doublings=7))
     """
 
     target_acceptance: Share = 0.8
@@ -163,10 +202,18 @@ class NUTS(Sampler):
 class SVI(Sampler):
     """Independent normal weights, fitted by NumPyro. The draws only approximate the posterior.
 
+    Each chain is a fit of its own, of `warmup` steps of Adam (10,000 by default) on at most 512
+    rows each. It takes `Gaussian`, `Mixture` and `Relaxed`, and finds neither a narrow spike nor a
+    jump. The statistic `elbo` is on the standardised scale.
+
     Parameters
     ----------
     step_scale
         Multiplies the learning rates.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, sampler=jaxbnn.samplers.SVI(step_scale=0.5))
     """
 
     step_scale: Positive = 1.0
@@ -194,15 +241,7 @@ class SVI(Sampler):
 
 @dataclass(frozen=True)
 class PointEstimator(Sampler):
-    """Each restart begins as a chain of `CoinSGHMC` would, and takes `warmup` steps of Adam.
-
-    Parameters
-    ----------
-    start, start_steps
-        As for `CoinSGHMC`.
-    step_scale
-        Multiplies the learning rate.
-    """
+    """The options that the point estimates share. `LeastSquares` describes them."""
 
     start: StartName = "auto"
     start_steps: Count | None = None
@@ -227,7 +266,25 @@ class PointEstimator(Sampler):
 
 @dataclass(frozen=True)
 class LeastSquares(PointEstimator):
-    """Clipped least squares over networks with the S and B of `SpikeSlab`: the paper's (14)."""
+    """Clipped least squares over networks with the S and B of `SpikeSlab`: the paper's (14).
+
+    Each of `chains` restarts begins as a chain of `CoinSGHMC` would, and takes `warmup` steps of
+    Adam, 5000 by default. The best is the estimate, a local minimum. A learned noise stays at its
+    start. Unless `fit` is given a `network`, f is clipped at the size of the largest target.
+
+    Parameters
+    ----------
+    start, start_steps
+        As for `CoinSGHMC`.
+    step_scale
+        Multiplies the learning rate.
+
+    Examples
+    --------
+    >>> estimate = jaxbnn.fit(x, y, sampler=jaxbnn.samplers.LeastSquares(start="adam"))
+    >>> estimate.summary().kind
+    'point'
+    """
 
     name = "least_squares"
     prior_family = SpikeSlab
@@ -238,7 +295,15 @@ class LeastSquares(PointEstimator):
 
 @dataclass(frozen=True)
 class MAP(PointEstimator):
-    """A mode of the posterior of the weights, given the noise."""
+    """A mode of the posterior of the weights, given the noise.
+
+    It is found as `LeastSquares` is, with the same parameters, under `Gaussian`, `Mixture` or
+    `Relaxed`. A narrow spike counts by its probability, as a point mass at zero.
+
+    Examples
+    --------
+    >>> estimate = jaxbnn.fit(x, y, sampler=jaxbnn.samplers.MAP(start="adam"))
+    """
 
     name = "map"
     prior_family = Gaussian, Mixture, Relaxed

@@ -26,10 +26,11 @@ LARGEST_CAPACITY, MOST_WEIGHTS = 2000, 5_000_000
 
 @dataclass(frozen=True)
 class Adaptive(WeightPrior):
-    """A spike-and-slab prior whose sizes follow from a random N.
+    """A spike-and-slab prior whose sizes follow from a random N: that of Theorem 2.
 
     With n rows, N = ceil(Z / log(n)²) for a positive Poisson Z. The network has depth
     L = ceil(H log n) and width H·N, and H·N·L of its weights are Uniform[-N^H, N^H].
+    The summary's statistics hold N's posterior: its mean `N`, and `P(N=k)` for each value drawn.
 
     Parameters
     ----------
@@ -37,10 +38,17 @@ class Adaptive(WeightPrior):
         The paper's H. By default 1, rising slowly from a million rows on.
     rate
         The paper's lambda, the Poisson rate. By default 24 log(n)², which puts N's median at 24.
+        Chains stay near that median, so raise it if f needs more than about 20 ramps.
     capacity
-        The largest N that is sampled. By default it leaves out a prior probability of 1e-12.
+        The largest N that is sampled, up to 2000. By default it leaves out a prior probability
+        of 1e-12. The fit warns if over 1% of the draws reach it.
     rows
-        The n of these formulas. `fit` takes it from the data.
+        The n of these formulas. `fit` takes it from the data, and other uses must give it.
+
+    Examples
+    --------
+    >>> prior = jaxbnn.priors.Adaptive(rows=100)
+    >>> theta = prior.sample(jax.random.key(0), prior.network(inputs=1))
     """
 
     multiplier: Annotated[int, whole(1, 16)] | None = None

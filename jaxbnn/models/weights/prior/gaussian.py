@@ -17,7 +17,19 @@ from jaxbnn.support.options import Positive
 
 @dataclass(frozen=True)
 class Gaussian(ContinuousPrior):
-    """Independent Normal(0, scale²) weights: a slab with no spike."""
+    """Independent Normal(0, scale²) weights, with no shrinkage: the paper's Example 1.
+
+    The name "gaussian" stands for a wide slab where "mixture" stands for a sparse prior.
+
+    Parameters
+    ----------
+    scale
+        The standard deviation of every weight and bias.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, prior=jaxbnn.priors.Gaussian(scale=1.0))
+    """
 
     scale: Positive = 0.5
 

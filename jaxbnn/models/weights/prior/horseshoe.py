@@ -27,7 +27,9 @@ class Horseshoe(ContinuousPrior):
     """Each weight is Normal(0, s²), with a local scale s of its own.
 
     The local scales are half-Cauchy with scale τ, cut off at `slab_scale`. The global scale τ is
-    half-Cauchy too, so the data decide how many weights are large.
+    half-Cauchy too, so the data decide how many weights are large. No theorem covers this prior.
+    τ mixes far more slowly than f, so read the statistic `global_scale` as an order of magnitude.
+    Where "mixture" stands for a sparse prior, "horseshoe" has its slab and a global scale of 0.01.
 
     Parameters
     ----------
@@ -35,6 +37,10 @@ class Horseshoe(ContinuousPrior):
         The prior median of τ.
     slab_scale
         The largest local scale. It gives large weights normal tails.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, prior=jaxbnn.priors.Horseshoe(0.03, slab_scale=1.5))
     """
 
     global_scale: Scale = 0.1

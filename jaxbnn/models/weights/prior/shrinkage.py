@@ -93,16 +93,27 @@ class Shrinkage(ContinuousPrior):
 
 @dataclass(frozen=True)
 class Mixture(Shrinkage):
-    """Independent weights from a mixture of a narrow and a wide normal.
+    """Independent weights from a narrow and a wide normal: the paper's Example 2.
+
+    An object always means its own values. With one input, two or more hidden layers and a sampler
+    that can cross a narrow spike, the name "mixture" stands for a sparse prior that holds jumps.
+    In the sizes of `SpikeSlab`, its slab has probability S/T and variance B²/3, and its spike the
+    standard deviation 0.001 / (B² √n).
 
     Parameters
     ----------
     slab_probability
         The weight of the wide component, the paper's pi2.
     spike_scale, log_spike_scale
-        The narrow component's standard deviation (default 0.1), or its natural logarithm.
+        The narrow component's standard deviation (default 0.1), or its natural logarithm. Below
+        1/30 of the slab's it is narrow, and gradients do not cross it. Samplers take it to be at
+        least 1e-15.
     slab_scale
         The wide component's standard deviation.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, prior=jaxbnn.priors.Mixture(0.5, spike_scale=0.05))
     """
 
     slab_scale: Positive = 0.7
@@ -134,16 +145,25 @@ class Mixture(Shrinkage):
 
 @dataclass(frozen=True)
 class Relaxed(Shrinkage):
-    """The relaxed spike-and-slab: a narrow normal mixed with Uniform[-bound, bound].
+    """A narrow normal mixed with Uniform[-bound, bound]: the paper's Example 3.
+
+    With the values of `from_paper` it meets Theorem 3, as the other two examples do not. The name
+    "relaxed" stands for a sparse prior with the bound B where "mixture" stands for one.
 
     Parameters
     ----------
     slab_probability
         The weight of the uniform component, the paper's pi2.
     spike_scale, log_spike_scale
-        The spike's standard deviation (default 0.1), or its natural logarithm.
+        As for `Mixture`.
     bound
-        The paper's B, at least five times the spike's standard deviation.
+        The paper's B, at least five times the spike's standard deviation. Bounces heat a weight
+        that the data press against it: raise it then, or use `NUTS`.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, prior=jaxbnn.priors.Relaxed(bound=4.0))
+    >>> paper = jaxbnn.priors.Relaxed.from_paper(jaxbnn.theory.sizes(100, s=1, p=1))
     """
 
     slab_probability: Share = 0.15

@@ -23,10 +23,20 @@ LARGEST_BOUND = 1e15  # Its square must fit in float32.
 class SpikeSlab(WeightPrior):
     """Exactly `nonzeros` weights, chosen uniformly, are Uniform[-bound, bound]; the rest are 0.
 
+    It is the prior of Theorem 1, with practical defaults. For n rows and d inputs the default
+    network has L = 2 hidden layers of W = 1.5 ∛n units, rounded up to eights and at least 24.
+
     Parameters
     ----------
-    nonzeros, bound
-        The paper's S and B. `fit` chooses those left out from the data's size.
+    nonzeros
+        The paper's S. By default (1 + min(L, 3) + min(d, 3)) W + L, which is room for a ramp on
+        most units, and at most half the weights.
+    bound
+        The paper's B. By default 3 ∛n and at least 4, so that a ramp fits between two inputs.
+
+    Examples
+    --------
+    >>> posterior = jaxbnn.fit(x, y, prior=jaxbnn.priors.SpikeSlab(nonzeros=40, bound=10.0))
     """
 
     nonzeros: Count | None = None
