@@ -28,9 +28,22 @@ class Modulus(NamedTuple):
 
 
 def modulus_of_smoothness(f: Function, order: int, p: float, d: int = 1) -> Modulus:
-    """The largest L^p norm of f's differences of this order, over steps no longer than t.
+    """The largest L^p norm of f's differences over steps no longer than t: the arrays t, w of (2).
 
-    `f` takes an (m,) array of points in [0, 1], or for d = 2 an (m, 2) array.
+    f is evaluated on 2^18 cells, and in the plane steps go in eight directions.
+
+    Parameters
+    ----------
+    f, d
+        A function on [0, 1]^d, for d = 1 or 2. It takes (m,) or (m, 2) points.
+    order
+        Of the differences, from 1 to 8.
+    p
+        Positive, or `math.inf`.
+
+    Examples
+    --------
+    >>> t, w = jaxbnn.theory.modulus_of_smoothness(np.sqrt, order=1, p=2)
     """
     return _modulus(_on_grid(f, d), _validation.order(order), _validation.integrability(p))
 
@@ -39,6 +52,17 @@ def besov_norm(f: Function, s: float, p: float, q: float = math.inf, d: int = 1)
     """The norm of B^s_{p,q}, without steps shorter than a cell of the grid.
 
     It is therefore finite even outside that space, but then grows with the fineness of the grid.
+
+    Parameters
+    ----------
+    f, d
+        As for `modulus_of_smoothness`.
+    s, p, q
+        The space, with s below 8. p and q may be `math.inf`.
+
+    Examples
+    --------
+    >>> norm = jaxbnn.theory.besov_norm(jaxbnn.theory.FUNCTIONS["blocks"], s=1, p=1)
     """
     s, p, values = _validation.smoothness(s), _validation.integrability(p), _on_grid(f, d)
     q = _validation.integrability(q, "q")
@@ -53,7 +77,21 @@ def besov_norm(f: Function, s: float, p: float, q: float = math.inf, d: int = 1)
 
 
 def estimate_smoothness(f: Function, p: float, d: int = 1) -> float:
-    """The largest s with f in B^s_{p,inf}, as the slope of log w on log t. 4 means 4 or more."""
+    """The largest s with f in B^s_{p,inf}, as the slope of log w on log t. 4 means 4 or more.
+
+    On the sparse series of `random_function` it runs about 0.1 low, or 0.2 for d = 2.
+
+    Parameters
+    ----------
+    f, p, d
+        As for `modulus_of_smoothness`.
+
+    Examples
+    --------
+    >>> f = jaxbnn.theory.random_function(s=0.5)
+    >>> round(jaxbnn.theory.estimate_smoothness(f, f.p), 1)
+    0.5
+    """
     values = _on_grid(f, d)
     t, w = _modulus(values, ESTIMATING_ORDER, _validation.integrability(p))
     # The shortest steps feel the grid, and the longest the edges of the cube.

@@ -84,7 +84,7 @@ def check_conditions(
 
     Examples
     --------
-    >>> from jaxbnn.theory import gaussian_example, sizes
+    >>> from jaxbnn.theory import check_conditions, gaussian_example, sizes
     >>> network = sizes(1000, s=1, p=1)
     >>> check_conditions(gaussian_example(network), network)[22].holds
     False

@@ -48,7 +48,17 @@ class RelaxedExample:
 
 
 def gaussian_example(sizes: Sizes) -> GaussianExample:
-    """Example 1, with sigma^2 = B^2 / (2 K0 n eps^2). It does not meet Theorem 3."""
+    """Example 1, with sigma^2 = B^2 / (2 K0 n eps^2). It does not meet Theorem 3.
+
+    Parameters
+    ----------
+    sizes
+        The result of `sizes`.
+
+    Examples
+    --------
+    >>> sigma = jaxbnn.theory.gaussian_example(jaxbnn.theory.sizes(1000, s=1, p=1)).sigma
+    """
     return GaussianExample(sigma=sizes.B / math.sqrt(2 * K0 * n_eps_squared(sizes)))
 
 
@@ -56,6 +66,15 @@ def mixture_example(sizes: Sizes) -> MixtureExample:
     """Example 2, with pi2 = S/T and sigma2^2 = B^2 / (2 (K0 + 1) n eps^2).
 
     It is the prior of Tables 1-2, and does not meet Theorem 3.
+
+    Parameters
+    ----------
+    sizes
+        The result of `sizes`.
+
+    Examples
+    --------
+    >>> example = jaxbnn.theory.mixture_example(jaxbnn.theory.sizes(1000, s=1, p=1))
     """
     pi2 = sizes.S / sizes.T
     sigma2 = sizes.B / math.sqrt(2 * (K0 + 1) * n_eps_squared(sizes))
@@ -64,7 +83,19 @@ def mixture_example(sizes: Sizes) -> MixtureExample:
 
 
 def relaxed_example(sizes: Sizes) -> RelaxedExample:
-    """Example 3, with pi2 = S/T. It meets Theorem 3, unless the sizes are ``as_printed``."""
+    """Example 3, with pi2 = S/T. It meets Theorem 3, unless the sizes are ``as_printed``.
+
+    Parameters
+    ----------
+    sizes
+        The result of `sizes`.
+
+    Examples
+    --------
+    >>> example = jaxbnn.theory.relaxed_example(jaxbnn.theory.sizes(1000, s=1, p=1))
+    >>> round(example.log_sigma1, 2)
+    -665.19
+    """
     pi2 = sizes.S / sizes.T
     log_slab_mass = log_uniform_mass(log_threshold(sizes), sizes.B)
     return RelaxedExample(1 - pi2, pi2, _log_spike_scale(sizes, pi2, log_slab_mass), sizes.B)

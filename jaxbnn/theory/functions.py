@@ -21,6 +21,19 @@ class BesovFunction:
 
     Calling it on an array gives a float64 value for each point, unstandardised. With d > 1 the
     last axis holds a point's coordinates.
+
+    `FUNCTIONS` holds the paper's four by name: "cantor", "inverse_log" (6), "blocks" (7) and
+    "heavisine" (8). `random_function` makes others.
+
+    Attributes
+    ----------
+    name, s, p, q, d
+        Its name, its space's smoothness, integrability and fine index, and its input dimension.
+
+    Examples
+    --------
+    >>> jaxbnn.theory.FUNCTIONS["blocks"]([0.12, 0.3])
+    array([4., 3.])
     """
 
     name: str

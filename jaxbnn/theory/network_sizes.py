@@ -61,7 +61,7 @@ def sizes(n: int, s: float, p: float, d: int = 1, *, as_printed: bool = False) -
 
     Examples
     --------
-    >>> network = sizes(1000, s=1, p=1)
+    >>> network = jaxbnn.theory.sizes(1000, s=1, p=1)
     >>> network.L, network.W
     (43, 500)
     """

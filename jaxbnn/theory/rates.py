@@ -6,7 +6,18 @@ from jaxbnn.theory import _validation
 
 
 def minimax_exponent(s: float, d: int = 1) -> float:
-    """Return s / (2s + d), which no estimator beats in the worst case over B^s_{p,q}."""
+    """Return s / (2s + d), which no estimator beats in the worst case over B^s_{p,q}.
+
+    Parameters
+    ----------
+    s, d
+        Besov smoothness and input dimension.
+
+    Examples
+    --------
+    >>> jaxbnn.theory.minimax_exponent(s=0.5)
+    0.25
+    """
     s, d = _validation.smoothness(s), _validation.dimension(d)
     return 1 / (2 + d / s)
 
@@ -17,10 +28,20 @@ def linear_exponent(s: float, p: float) -> float:
     It is below the minimax exponent when p < 2. The paper states it for one input (d = 1) only,
     with either s > 1/p and p >= 1, or s = p = 1.
 
+    Parameters
+    ----------
+    s, p
+        Besov smoothness and integrability.
+
     Raises
     ------
     ValueError
         If s and p are outside that range.
+
+    Examples
+    --------
+    >>> jaxbnn.theory.linear_exponent(s=1, p=1)
+    0.25
     """
     s, p = _validation.smoothness(s), _validation.integrability(p)
     if not (s == p == 1 or (p >= 1 and _validation.exceeds(s, 1 / p))):
@@ -32,6 +53,17 @@ def linear_exponent(s: float, p: float) -> float:
 
 
 def contraction_rate(n: int, s: float, d: int = 1) -> float:
-    """Return eps = n^(-s / (2s + d)) (log n)^(3/2), the posterior's rate in Theorems 1-3."""
+    """Return eps = n^(-s / (2s + d)) (log n)^(3/2), the posterior's rate in Theorems 1-3.
+
+    Parameters
+    ----------
+    n, s, d
+        Sample size, Besov smoothness and input dimension.
+
+    Examples
+    --------
+    >>> round(jaxbnn.theory.contraction_rate(1000, s=1), 2)
+    1.82
+    """
     n = _validation.sample_size(n)
     return float(n ** -minimax_exponent(s, d) * math.log(n) ** 1.5)

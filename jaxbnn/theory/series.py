@@ -18,11 +18,23 @@ def random_function(s: float, p: float = math.inf, d: int = 1, seed: int = 0) ->
 
     With p = inf every spline of level j has a weight of ±2^(-js), so the function is equally rough
     everywhere. With p = 1 only 2^(jd/2) of them have one, of ±2^(-j(s - d/2)).
+    The finest level has cells of 2^-20, or 2^-10 for d = 2.
+
+    Parameters
+    ----------
+    s, p, d
+        Besov smoothness, integrability and input dimension.
+    seed
+        Another seed gives another function of the kind.
 
     Raises
     ------
     ValueError
         Unless p is 1 or inf, d is 1 or 2, and s is below 3 and, for p = 1, above d/2.
+
+    Examples
+    --------
+    >>> values = jaxbnn.theory.random_function(s=0.5, seed=7)([0.2, 0.7])
     """
     s, p, d = _validation.smoothness(s), _validation.integrability(p), _validation.dimension(d)
     if p not in (1, math.inf) or d not in FINEST_LEVEL or s >= SMOOTHEST:
