@@ -27,6 +27,8 @@ ROWS_AT_ONCE = 4096  # Their values in every draw are held together.
 class BNNRegressor(RegressorMixin, BaseEstimator):
     """A Bayesian ReLU network. A frame may hold text, categories, booleans, dates and gaps.
 
+    It needs the extra `jaxbnn[sklearn]`. A fitted one can be pickled.
+
     Parameters
     ----------
     prior, sampler, network, noise, standardize, chains, draws, warmup, batch_size, progress
@@ -40,6 +42,11 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
         The `Posterior`, for intervals, inclusion and diagnostics.
     n_features_in_, feature_names_in_
         The number of columns in `fit`, and their names if all were text.
+
+    Examples
+    --------
+    >>> regressor = jaxbnn.BNNRegressor(random_state=0).fit(x.reshape(-1, 1), y)
+    >>> mean, std = regressor.predict([[0.5]], return_std=True)
     """
 
     def __init__(
@@ -70,7 +77,13 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
         self.progress = progress
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Sample the posterior."""
+        """Sample the posterior.
+
+        Parameters
+        ----------
+        X, y
+            A frame or a (rows, inputs) matrix, and (rows,) targets.
+        """
         if isinstance(X := native(X), pd.DataFrame):
             validate_data(self, X, y, skip_check_array=True)
         else:
@@ -84,7 +97,15 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> NDArray | tuple[NDArray, NDArray]:
-        """The posterior mean and, if asked, the standard deviation of a new observation."""
+        """The posterior mean at each row.
+
+        Parameters
+        ----------
+        X
+            Rows with the columns of `fit`.
+        return_std
+            Whether to return the standard deviation of a new observation too, noise included.
+        """
         check_is_fitted(self, "posterior_")
         if not self.posterior_.encoding.is_named:
             X = validate_data(self, X, reset=False, **ARRAY_CHECKS)

@@ -29,7 +29,18 @@ __all__ = ["Gaussian", "Mixture", "Relaxed", "distribution", "sample_network"]
 
 
 class Gaussian(Normal):
-    """Normal(0, scale²)."""
+    """Normal(0, scale²).
+
+    Parameters
+    ----------
+    scale
+        As for `jaxbnn.priors.Gaussian`.
+
+    Examples
+    --------
+    >>> from jaxbnn.interop.numpyro import Gaussian
+    >>> weights = Gaussian(0.5).sample(jax.random.key(0), (10,))
+    """
 
     def __init__(
         self, scale: ArrayLike = priors.Gaussian.scale, *, validate_args: bool | None = None
@@ -78,7 +89,21 @@ class _Shrinkage(Distribution):
 
 
 class Mixture(_Shrinkage):
-    """(1 - slab_probability)·Normal(0, spike_scale²) + slab_probability·Normal(0, slab_scale²)."""
+    """(1 - slab_probability)·Normal(0, spike_scale²) + slab_probability·Normal(0, slab_scale²).
+
+    NumPyro's samplers do not cross a narrow spike: keep it above about a tenth of the slab.
+
+    Parameters
+    ----------
+    slab_probability, spike_scale, log_spike_scale, slab_scale
+        As for `jaxbnn.priors.Mixture`.
+
+    Examples
+    --------
+    >>> from jaxbnn.interop.numpyro import Mixture
+    >>> Mixture(slab_probability=jnp.array([0.1, 0.5])).log_prob(0.0).shape
+    (2,)
+    """
 
     arg_constraints: ClassVar = _Shrinkage.arg_constraints | {"slab_scale": constraints.positive}
     support = constraints.real
@@ -112,7 +137,19 @@ class Mixture(_Shrinkage):
 
 
 class Relaxed(_Shrinkage):
-    """A normal spike mixed with Uniform[-bound, bound]. The spike too ends at the bound."""
+    """A normal spike mixed with Uniform[-bound, bound]. The spike too ends at the bound.
+
+    Parameters
+    ----------
+    slab_probability, spike_scale, log_spike_scale, bound
+        As for `jaxbnn.priors.Relaxed`.
+
+    Examples
+    --------
+    >>> from jaxbnn.interop.numpyro import Relaxed
+    >>> float(Relaxed(bound=2.0).log_prob(3.0))
+    -inf
+    """
 
     arg_constraints: ClassVar = _Shrinkage.arg_constraints | {"bound": constraints.positive}
     bound: Array
@@ -153,7 +190,18 @@ class Relaxed(_Shrinkage):
 
 
 def distribution(prior: str | priors.Prior) -> Distribution:
-    """One weight's distribution under a continuous prior: an object, or a name for its defaults."""
+    """One weight's distribution under a prior, with spike and slab summed out.
+
+    Parameters
+    ----------
+    prior
+        A `Gaussian`, `Mixture` or `Relaxed` of `jaxbnn.priors`, or its name for its defaults.
+
+    Examples
+    --------
+    >>> from jaxbnn.interop.numpyro import distribution
+    >>> log_density = distribution("mixture").log_prob(0.3)
+    """
     if _horseshoe(prior):
         raise ValueError(
             "The horseshoe's weights share a global scale, so it is not a NumPyro distribution of "
@@ -178,10 +226,30 @@ def distribution(prior: str | priors.Prior) -> Distribution:
 def sample_network(
     name: str, network: AnyNetwork, prior: str | priors.Prior | Distribution = "mixture"
 ) -> Callable[[ArrayLike], Array]:
-    """Inside a NumPyro model, sample `theta` at the site `name` and return the function x -> f.
+    """Inside a NumPyro model, sample a network's weights and return the function x -> f.
 
-    `prior` is what `distribution` takes, the horseshoe, or any NumPyro distribution of one weight
-    or of all T. Nothing is standardised.
+    Call it outside any plate. Nothing is standardised, so scale x and y to about unit size. Weights
+    are not identified, so judge mixing on f. For a wide or deep network, give NUTS
+    `init_strategy=numpyro.infer.init_to_median`.
+
+    Parameters
+    ----------
+    name
+        The site of the (T,) weights. Under the horseshoe it is deterministic, and the sampled
+        sites add `_global_scale`, `_local` and `_normal` to it.
+    network
+        A `Network` or a `CustomNetwork`.
+    prior
+        What `distribution` takes, the horseshoe, or a distribution of one weight or of all T.
+
+    Examples
+    --------
+    >>> import numpyro
+    >>> from jaxbnn.interop.numpyro import sample_network
+    >>> def model(x, y=None):
+    ...     f = sample_network("theta", jaxbnn.Network(inputs=1, depth=1, width=8))
+    ...     numpyro.sample("y", numpyro.distributions.Normal(f(x), 0.3), obs=y)
+    >>> prior_draws = numpyro.infer.Predictive(model, num_samples=10)(jax.random.key(0), x)
     """
     check_is_network(network)
     if horseshoe := _horseshoe(prior):

@@ -31,8 +31,24 @@ class Dataset(NamedTuple):
 def simulate(function: str | Truth, n: int, seed: int) -> Dataset:
     """The data that every method of a sweep sees at this function, size and seed.
 
-    Inputs and noise depend on ``n`` and ``seed`` alone, and are independent between sizes, which
-    the bootstrap of the exponents relies on.
+    They are `x`, `y`, the true `f0`, and `fresh_x` and `fresh_f0` at max(n, 4096) or more inputs
+    that no fit sees. Inputs and noise depend on `n` and `seed` alone, and are independent between
+    sizes, which the bootstrap of the exponents relies on.
+
+    Parameters
+    ----------
+    function
+        A name of `jaxbnn.theory.FUNCTIONS`, a random one such as "sparse_s1" or "dense_s1_d2", or
+        "module:callable". It is scaled to mean 0 and variance 1.
+    n, seed
+        The number of uniform inputs, and the seed of those and of a noise of deviation 0.2.
+
+    Examples
+    --------
+    >>> from jaxbnn.study.protocol import simulate
+    >>> data = simulate("blocks", n=2048, seed=0)
+    >>> data.y.shape
+    (2048,)
     """
     truth = load_truth(function) if isinstance(function, str) else function
     rng = np.random.default_rng([n, seed])
