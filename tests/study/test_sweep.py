@@ -146,7 +146,8 @@ def test_a_releases_cells_report_again_but_share_no_slope_with_new_ones(fit, cap
     before = cell_files()
     options = "--functions blocks --priors atoms --seeds 1 --chains 1 --draws 8 --warmup 40"
     assert sweep(options) == 0 and fit.take_calls() == []
-    assert Path("out/slopes.csv").read_text() == (stored / "slopes.csv").read_text()
+    found, expected = (pd.read_csv(folder / "slopes.csv") for folder in (Path("out"), stored))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-12)  # Processors round differently.
     assert "fitted by jaxbnn 0.1.0" in Path("out/report.html").read_text("utf-8")
     assert sweep(f"{options} --n 32 64 128") == 0
     assert fit.take_calls() == [(32, 0), (64, 0), (128, 0)]
