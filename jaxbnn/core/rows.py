@@ -11,7 +11,7 @@ from jax import Array
 from jax.sharding import PartitionSpec as P
 
 ROWS_AT_ONCE = 1024
-# Arrays with the rows last already fill the vector lanes, and up to this many rows are faster whole.
+# Arrays with the rows last fill the vector lanes, and up to this many rows are faster whole.
 LONG = 2**16
 LANES = 64  # XLA's CPU loops are vectorised over multiples of this length, and scalar otherwise.
 ROW_AXIS = "rows"  # Of the mesh, if rows are split over devices. Each then passes over its own.

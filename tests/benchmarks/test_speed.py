@@ -46,6 +46,7 @@ def test_a_gradient_counts_three_products_a_layer_but_two_for_the_first(part):
     assert case.flops == 2 * 10 * (2 * 4 + 3 * 16 + 3 * 4)
 
 
+@pytest.mark.slow
 def test_a_measurement_is_made_once_in_another_process(part, tmp_path):
     args = Namespace(out=tmp_path, fresh=False, repeats=1, peer_seconds=600)
     bench, boost = part("harness").Bench(args), part("scale").boost_friedman

@@ -75,6 +75,7 @@ def test_chains_need_not_divide_among_devices():
     np.testing.assert_array_equal(fit(chains=3).theta, healthy().theta[:3])
 
 
+@pytest.mark.slow
 def test_vectorised_chains_match_chains_run_in_turn(monkeypatch):
     # Rounding differs and chaos amplifies it, so only a short run can be compared draw by draw.
     options = {"sampler": SGHMC(thin=5, start_steps=3), "warmup": 5, "draws": 2, "batch_size": 32}

@@ -66,6 +66,7 @@ def wait_for(process, word):
     pytest.fail("".join(lines))
 
 
+@pytest.mark.slow
 def test_a_fit_survives_a_signal_and_a_kill_and_ends_as_if_left_alone(faults):
     assert run(f"{FIT} --out alone") == 0
     out, steps = Path("killed"), 0
@@ -83,6 +84,7 @@ def test_a_fit_survives_a_signal_and_a_kill_and_ends_as_if_left_alone(faults):
     assert faults.results(out) == faults.results(Path("alone"))
 
 
+@pytest.mark.slow
 def test_two_processes_continue_a_fit_to_the_draws_of_one():
     assert (run(f"{FIT} --out alone"), run(f"{FIT} --out pair --max-time 0.001")) == (0, 75)
     with socket.socket() as free:
@@ -111,6 +113,7 @@ def test_a_failure_in_one_process_is_raised_in_the_others(monkeypatch):
         pass
 
 
+@pytest.mark.slow
 def test_local_workers_give_the_serial_results(faults, monkeypatch, capsys):
     monkeypatch.setattr("jaxbnn.study.sweep.render_report", lambda outcome: "")
     assert run(f"{SWEEP} --out serial") == 0

@@ -56,6 +56,7 @@ def one_step(name, splits_rows):
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.usefixtures("unoptimised")
+@pytest.mark.slow
 def test_a_step_sums_over_devices_what_one_device_sums_alone(name):
     (whole, _), (split, code) = one_step(name, False), one_step(name, True)
     for expected, found in zip(jax.tree.leaves(whole), jax.tree.leaves(split), strict=True):

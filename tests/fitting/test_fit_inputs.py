@@ -120,6 +120,7 @@ def test_one_row_leaves_wide_intervals():
     assert posterior.predict([[1.0, 2.0]]) == pytest.approx(30, rel=0.2)
 
 
+@pytest.mark.slow
 def test_weights_cross_even_the_papers_spike():
     prior = Relaxed.from_paper(jaxbnn.theory.sizes(1000, 1.5, 1))
     posterior = fit(
@@ -131,6 +132,7 @@ def test_weights_cross_even_the_papers_spike():
 
 
 @pytest.mark.usefixtures("unoptimised")
+@pytest.mark.slow
 def test_nuts_warns_of_a_spike_that_it_cannot_enter():
     prior, sampler = jaxbnn.priors.Mixture(log_spike_scale=-650), jaxbnn.samplers.NUTS(0.8, 3)
     posterior = fit(prior=prior, sampler=sampler, noise=NOISE, warmup=20, draws=8)

@@ -25,7 +25,7 @@ class Probit(Likelihood):
         return y - jax.scipy.special.ndtr(f)
 
     def predictive(self, f, noise, shape):
-        return stats.Binomial(n=1, p=special.ndtr(f))
+        return stats.Binomial(n=1, p=np.clip(special.ndtr(f), 1e-12, 1 - 1e-12))
 
     def augment(self, rng_key, y, f, noise, shape):
         sign = 2 * y - 1

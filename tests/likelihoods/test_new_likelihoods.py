@@ -63,6 +63,7 @@ def test_a_shape_is_sampled_with_the_weights_and_saved(tmp_path):
     assert special.softmax(fit) @ each.cdf(high) == pytest.approx(0.95, abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_default_model_takes_a_likelihood_with_an_augmentation():
     prior = jaxbnn.priors.Hybrid(width=4, depth=2, corners=16)
     posterior = jaxbnn.fit(X, CLASSES, likelihood="probit", prior=prior, **LONG)

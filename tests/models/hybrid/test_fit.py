@@ -57,7 +57,8 @@ def test_a_wave_and_a_jump_are_both_found():
 
 
 def test_only_the_inputs_that_matter_are_included():
-    assert np.flatnonzero(fitted().inclusion() > 0.5).tolist() == [0, 7, 18]
+    inclusion = fit(*table(0)[:2], chains=4).inclusion()  # One chain can hold an idle gate open.
+    assert np.flatnonzero(inclusion > 0.5).tolist() == [0, 7, 18]
 
 
 def test_the_noise_follows_x_and_intervals_cover_on_both_sides():
@@ -230,6 +231,7 @@ def test_only_very_long_tables_have_a_pilot(rows, pilot_rows):
     assert describe_fit(rows, 2)["sampler"].get("pilot_rows") == pilot_rows
 
 
+@pytest.mark.slow
 def test_a_pilot_hands_its_fit_to_the_whole_table(tmp_path):
     x, y, truth, _ = table(0, 2000)
     options = {"prior": Hybrid(width=8, depth=2, corners=16), "warmup": 20, "draws": 10}

@@ -125,6 +125,7 @@ def compare(found, weights):
     return misses, too_wide
 
 
+@pytest.mark.slow
 def test_with_rows_that_do_not_count_the_sampler_returns_the_prior(monkeypatch):
     prepare = HybridData.of
 

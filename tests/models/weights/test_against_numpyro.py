@@ -72,6 +72,7 @@ def reference(prior):
         ("relaxed", "nuts"),
     ],
 )
+@pytest.mark.slow
 def test_function_values(prior, sampler):
     posterior = jaxbnn.fit(
         X,

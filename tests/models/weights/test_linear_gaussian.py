@@ -146,6 +146,7 @@ def test_the_comparison_fails_for_a_broken_kernel(sampler, fault, rows, batch_si
 
 @pytest.mark.parametrize("sampler", ["nuts", "mclmc"])
 @pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
+@pytest.mark.slow
 def test_a_full_batch_warm_up_is_resumed_part_way(sampler, tmp_path):
     short_fit = partial(fit, FEW, sampler, noise=None, draws=60)
     resumed, launches = fit_in_pieces(short_fit, tmp_path)
