@@ -20,12 +20,14 @@ import pandas as pd
 from markdown_text import markdown
 from publishing import add_publish_option, hardware, show
 from result_cache import ResultCache, Values, add_cache_options, at_least
-from scipy import special, stats
+from scipy import special
 
 import jaxbnn
-from jaxbnn.core.noise import NOISE_FLOOR
 from jaxbnn.engine.environment import describe_environment
 from jaxbnn.fitting.fit import describe_fit
+from jaxbnn.likelihoods import Robust
+from jaxbnn.models.voids import with_voids
+from jaxbnn.posterior.predictive import Predictive
 
 CASES = {"hybrid": (jaxbnn.priors.Hybrid(), 3), "atoms": (jaxbnn.priors.Atoms(), 1)}
 ROWS, WATCHED = 48, 8  # Training rows, and new ones at which f is ranked.
@@ -36,31 +38,30 @@ def ranks(case: str, seed: int, **options: Any) -> Values:
     """The share of one fit's draws that lie below the truth, for each quantity."""
     (prior, inputs), rng = CASES[case], np.random.default_rng([seed, ROWS])
     x = rng.normal(size=(ROWS + WATCHED, inputs))
-    f, noise = (
-        own if own is None else own[0, 0] for own in prior.simulate(rng, x[:ROWS]).evaluate(x)
-    )
-    noise = np.full(len(x), NOISE_FLOOR + abs(rng.normal())) if noise is None else noise
-    y = rng.normal(f, noise)[:ROWS]
+    likelihood, truth = options.pop("likelihood", Robust()), prior.simulate(rng, x[:ROWS])
+    f, noise = (own[0, 0] for own in with_voids(rng, truth, x[:ROWS]).evaluate(x))
+    shape = rng.normal(size=(likelihood.shape_size, 1))
+    y = likelihood.simulate(rng, f[:ROWS], noise[:ROWS], shape)
     with (
         warnings.catch_warnings(action="ignore"),
         patch.object(import_module("jaxbnn.fitting.fit"), "spread", lambda _: 1),
     ):
-        posterior = jaxbnn.fit(x[:ROWS], y, prior=prior, standardize=False, seed=seed, **options)
-        found = [np.concatenate(own(x)) for own in (posterior.sample, posterior.sample_noise)]
+        options |= {"prior": prior, "likelihood": likelihood, "standardize": False, "seed": seed}
+        found = jaxbnn.fit(x[:ROWS], y, **options).at_codes(x).pooled()
 
-    def quantities(f: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
-        fit = stats.norm.logpdf(y, f[..., :ROWS], noise[..., :ROWS])
+    def quantities(own: Predictive) -> dict[str, np.ndarray]:
+        at_rows = own._replace(f=own.f[:, :ROWS], noise=own.noise[:, :ROWS])
         return {
-            "f at training rows": f[..., :WATCHED],
-            "f at new rows": f[..., ROWS:],
-            "noise": noise[..., :WATCHED],
-            "log-likelihood": fit.sum(axis=-1, keepdims=True),
+            "f at training rows": own.f[:, :WATCHED],
+            "f at new rows": own.f[:, ROWS:],
+            "noise": own.noise[:, :WATCHED],
+            "log-likelihood": at_rows.log_densities(y).sum(axis=-1, keepdims=True),
         }
 
-    truth = quantities(f, noise)
+    truth = quantities(Predictive(likelihood, f[None], noise[None], shape[..., None]))
     return {
         name: (((draws < truth[name]).sum(axis=0) + rng.uniform()) / (len(draws) + 1)).tolist()
-        for name, draws in quantities(*found).items()
+        for name, draws in quantities(found).items()
     }
 
 

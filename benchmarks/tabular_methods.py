@@ -73,13 +73,12 @@ def fit_boosting(x: np.ndarray, y: np.ndarray) -> Scorer:
     return lambda x, y: score_mixture(model.predict(x)[None], error, y)
 
 
-def fit_bartz(x: np.ndarray, y: np.ndarray) -> Scorer:
+def fitted_bartz(x: np.ndarray, y: np.ndarray) -> tuple:
     """bartz's defaults: 200 trees, and 4 chains of 1000 draws after 1000 of burn-in.
 
     The noise gets the prior of bartz's `gbart`, with 90% of its mass below a linear fit's error.
     `Bart`'s own is centred on y's spread, and inflates the noise of small, precise tables.
     """
-    use_every_core()
     from bartz import Bart
 
     design = np.column_stack([x, np.ones(len(x))])
@@ -91,7 +90,12 @@ def fit_bartz(x: np.ndarray, y: np.ndarray) -> Scorer:
         sigma_init=float(linear_error),
         printevery=None,
     )
-    noise = np.asarray(model.get_error_sdev())[:, None]  # This waits for the chains.
+    return model, np.asarray(model.get_error_sdev())[:, None]  # This waits for the chains.
+
+
+def fit_bartz(x: np.ndarray, y: np.ndarray) -> Scorer:
+    use_every_core()
+    model, noise = fitted_bartz(x, y)
 
     def score(x: np.ndarray, y: np.ndarray) -> Scores:
         means = model.predict(x.T.astype(np.float32), kind="mean_samples")

@@ -31,8 +31,10 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    prior, sampler, network, noise, standardize, chains, draws, warmup, batch_size, progress
+    prior, sampler, likelihood, network, noise, standardize, chains, draws, warmup, batch_size
         As for `jaxbnn.fit`. None leaves an option at its default there.
+    progress
+        Whether to show it on standard error.
     random_state
         The `seed` of `jaxbnn.fit`, or a `RandomState` or None to draw one.
 
@@ -54,6 +56,7 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
         prior: Any = "auto",
         *,
         sampler: Any = "auto",
+        likelihood: Any = "auto",
         network: Any = None,
         noise: Any = None,
         standardize: bool = True,
@@ -66,6 +69,7 @@ class BNNRegressor(RegressorMixin, BaseEstimator):
     ) -> None:
         self.prior = prior
         self.sampler = sampler
+        self.likelihood = likelihood
         self.network = network
         self.noise = noise
         self.standardize = standardize

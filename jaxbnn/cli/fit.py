@@ -8,7 +8,17 @@ from pathlib import Path
 
 from jaxbnn.cli import common, distributed
 
-FIT_OPTIONS = ("prior", "sampler", "noise", "chains", "draws", "warmup", "seed", "split")
+FIT_OPTIONS = (
+    "prior",
+    "sampler",
+    "likelihood",
+    "noise",
+    "chains",
+    "draws",
+    "warmup",
+    "seed",
+    "split",
+)
 NO_USABLE_CHAIN = 1
 ON_STOPPING = "Run the same command to continue."
 
@@ -35,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     group.add_argument("--prior", metavar="NAME", help="such as atoms or mixture (default: auto)")
     group.add_argument("--sampler", metavar="NAME", help="such as nuts, svi or map (default: auto)")
+    group.add_argument("--likelihood", metavar="NAME", help="robust or normal (default: auto)")
     group.add_argument(
         "--noise", type=float, metavar="SD", help="the noise's standard deviation, if known"
     )

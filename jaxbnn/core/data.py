@@ -1,6 +1,6 @@
 """The training rows, in the network's units."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -13,6 +13,13 @@ class Data(NamedTuple):
     x: Float[Array, "rows inputs"]
     y: Float[Array, " rows"]
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
+    is_usual: Any = None  # If the likelihood has gross errors: the rows that warm-up trusts.
+    columns: Any = None  # For each input, which of the user's columns it encodes.
 
     def take(self, rows: ArrayLike | slice) -> "Data":
-        return self._replace(x=self.x[rows], y=self.y[rows])
+        is_usual = None if self.is_usual is None else self.is_usual[rows]
+        return self._replace(x=self.x[rows], y=self.y[rows], is_usual=is_usual)
+
+    def bare(self) -> "Data":
+        """Without the last two, which minibatches would have to carry."""
+        return Data(*self[:3])

@@ -11,9 +11,11 @@ from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 from jaxbnn.core.custom_network import AnyNetwork
+from jaxbnn.core.network import Network
 
 ROWS_AT_ONCE = 256  # Any number of rows then shares one compilation.
 SLOTS_AT_ONCE = 32  # So do most fits of a model with slots.
+LARGEST_THETA = 2**30  # Numbers in all draws.
 
 
 class Outputs(NamedTuple):
@@ -39,7 +41,8 @@ class Draws(ABC):
     def restored(cls, arrays: dict[str, NDArray], network: AnyNetwork) -> Self: ...
 
     def arrays(self) -> dict[str, NDArray]:
-        return dict(zip(self.stored_as, jax.tree.leaves(self), strict=True))
+        # The last ones may be None.
+        return dict(zip(self.stored_as, jax.tree.leaves(self), strict=False))
 
     @property
     def needs_float64(self) -> bool:
@@ -55,19 +58,26 @@ class Draws(ABC):
 
     def evaluate(self, x: NDArray) -> Outputs:
         """(chains, draws, rows) outputs at inputs in the network's units."""
-        padded = np.pad(x, ((0, -len(x) % ROWS_AT_ONCE if len(x) else ROWS_AT_ONCE), (0, 0)))
-        blocks = np.split(padded, len(padded) // ROWS_AT_ONCE)
-        with jax.enable_x64(self.needs_float64):
-            chains = map(jax.device_put, self._chains)
-            parts = [[_apply_each(own, block) for block in blocks] for own in chains]
-        joined = [jax.tree.map(lambda *own: np.concatenate(own, axis=-1), *own) for own in parts]
-        return jax.tree.map(lambda *own: np.stack(own)[..., : len(x)], *joined)
+        return evaluate_each(self.by_chain, x, self.needs_float64)
 
     @cached_property
-    def _chains(self) -> list[Self]:
+    def by_chain(self) -> list[Self]:
+        """Each chain's draws, compact."""
         compact = self.compact()
         chains = len(jax.tree.leaves(compact)[0])
         return [jax.tree.map(itemgetter(chain), compact) for chain in range(chains)]
+
+
+def evaluate_each(chains: list[Any], x: NDArray, needs_float64: bool) -> Outputs:
+    """Each chain is a pytree of draws with `apply`."""
+    padded = np.pad(x, ((0, -len(x) % ROWS_AT_ONCE if len(x) else ROWS_AT_ONCE), (0, 0)))
+    blocks = np.split(padded, len(padded) // ROWS_AT_ONCE)
+    with jax.enable_x64(needs_float64):
+        parts = [
+            [_apply_each(own, block) for block in blocks] for own in map(jax.device_put, chains)
+        ]
+    joined = [jax.tree.map(lambda *own: np.concatenate(own, axis=-1), *own) for own in parts]
+    return jax.tree.map(lambda *own: np.stack(own)[..., : len(x)], *joined)
 
 
 def filled_first(weights: NDArray, multiple: int = SLOTS_AT_ONCE) -> tuple[NDArray, ...]:
@@ -76,6 +86,15 @@ def filled_first(weights: NDArray, multiple: int = SLOTS_AT_ONCE) -> tuple[NDArr
     needed = max(1, -(-(~is_empty).sum(axis=-1).max() // multiple)) * multiple
     order = np.argsort(is_empty, axis=-1, kind="stable")[..., :needed]
     return (*np.indices(order.shape)[:2], order)
+
+
+def check_theta_size(draws: int, network: Network) -> None:
+    if draws * network.size > LARGEST_THETA:
+        raise ValueError(
+            f"Written out, these {draws} networks would have {network.size:,} weights each, "
+            "nearly all of them zero, which is more than 4 GB. Use sample(x) for their values, "
+            "or fit with fewer draws."
+        )
 
 
 @jax.jit

@@ -2,22 +2,52 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
 from numpy.typing import NDArray
 
-from jaxbnn.core.arrays import Key, Rows, Scalar
-from jaxbnn.core.noise import log_noise_prior
-from jaxbnn.core.variates import along_lattice
+from jaxbnn.core.arrays import Rows, Scalar
+from jaxbnn.core.augmentation import Augmented, Trial
+from jaxbnn.core.noise import log_noise_prior, noise_from_log
+from jaxbnn.core.scaling import Scaling
+from jaxbnn.core.variates import along_each
 from jaxbnn.support.options import Options
 
 Shape = Float[Array, " shape"] | None
-# In the root of the rows. The noise starts far too high, and wide lattices let it fall quickly.
-SPACINGS = 0.7, 5.6
+
+
+class Fit(NamedTuple):
+    """A chain's present fit to the rows. A row's noise is the noise times exp(tilt)."""
+
+    y: Rows
+    is_real: Rows  # 1 for a row, 0 for padding.
+    is_usual: Array
+    f: Rows
+    tilts: Rows
+    constant: Scalar  # The part of f that every row shares. Its prior is normal, with mean 0 and
+    constant_scale: float  # this standard deviation.
+    learns_noise: bool
+    noise_scale: Scalar  # The noise if it is known, otherwise the scale of its prior.
+    log_noise: Scalar
+    shape: Any  # A `Shape`.
+
+    def noise(self, log_noise: Scalar) -> Scalar:
+        if self.learns_noise:
+            return noise_from_log(log_noise, self.noise_scale)
+        return self.noise_scale
+
+
+class Redrawn(NamedTuple):
+    log_noise: Scalar
+    shape: Shape
+    lift: Any  # To add to f's constant.
+    rows: Augmented
 
 
 class Likelihood(Options, ABC):
@@ -31,6 +61,22 @@ class Likelihood(Options, ABC):
     # Whether y is f plus noise of mean zero. If not, y is not standardised and the noise is 1.
     is_additive: ClassVar[bool] = True
     is_discrete: ClassVar[bool] = False
+    row_variates: ClassVar[int] = 0  # Uniform numbers that `augment` takes for each row.
+
+    @classmethod
+    def by_name(cls, y: NDArray, is_usual: NDArray) -> Self:
+        """The values that the likelihood's name stands for, given these targets."""
+        return cls()
+
+    def standardised(self, scaling: Scaling, y: NDArray) -> tuple[Self, Scaling]:
+        """The likelihood for `scaling.targets(y)`, and the scaling, if it needs another."""
+        if self.is_additive:
+            return self, scaling
+        return self, replace(scaling, y_centre=np.zeros(()), y_scale=np.ones(()))
+
+    def in_units(self, shapes: NDArray, y_scale: float) -> NDArray:
+        """The chains' (..., shape_size) draws, as `predictive` takes them in y's units."""
+        return shapes
 
     @abstractmethod
     def log_density(self, y: Rows, f: Rows, noise: Array, shape: Shape) -> Rows: ...
@@ -43,6 +89,24 @@ class Likelihood(Options, ABC):
     def predictive(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> Any:
         """The same distribution as a SciPy random variable. `shape[k]` broadcasts like `f`."""
 
+    def mean(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> NDArray:
+        return f if self.is_additive else self.predictive(f, noise, shape).mean()
+
+    def typical_share(self, shape: NDArray | None) -> Any:
+        """The noise level that users are told, over the one that the other methods take."""
+        return 1.0
+
+    def gross(self, y: NDArray, shape: NDArray | None) -> tuple[NDArray, NDArray]:
+        """The share of rows that are gross errors, and their log density at standardised `y`.
+
+        `log_density` includes them, and `predictive` does not.
+        """
+        return np.zeros(()), np.zeros(())
+
+    @property
+    def has_gross_errors(self) -> bool:
+        return False
+
     def log_shape_prior(self, shape: Array) -> Scalar:
         return -0.5 * jnp.sum(shape**2)
 
@@ -50,14 +114,29 @@ class Likelihood(Options, ABC):
         """What the checks of a chain's health watch."""
         return y - f
 
-    def augment(
-        self, rng_key: Key, y: Rows, f: Rows, noise: Array, shape: Shape
-    ) -> tuple[Rows, Array]:
-        """Draw pseudo-targets and precisions, given which the likelihood of f is normal.
+    def augment(self, uniforms: Array, y: Rows, f: Rows, noise: Array, shape: Shape) -> Augmented:
+        """Draw hidden values for the rows, given which the likelihood is normal.
 
-        It is optional. Moves that integrate weights out need it.
+        It is optional. Moves that integrate weights out need it, or `redraw` as a whole.
         """
         raise NotImplementedError
+
+    def variates(self, rows: int) -> list[tuple[int, int]]:
+        """The shapes of the uniform numbers that `redraw` takes."""
+        return [(2 + self.shape_size, 3), (self.row_variates, rows)]
+
+    def redraw(self, uniforms: Any, fit: Fit, trial: Trial) -> Redrawn:
+        """Move the parameters, then augment the rows."""
+        total = self.total(fit.y, fit.f, fit.tilts, fit.is_real)
+        log_noise, shape = self.move(
+            uniforms[0][:-1],
+            fit.log_noise,
+            fit.shape,
+            lambda log_noise, shape: total(fit.noise(log_noise), shape),
+            fit.is_real.sum(),
+        )
+        noise = fit.noise(log_noise) * jnp.exp(fit.tilts)
+        return Redrawn(log_noise, shape, 0, self.augment(uniforms[1], fit.y, fit.f, noise, shape))
 
     @property
     def has_augmentation(self) -> bool:
@@ -66,7 +145,9 @@ class Likelihood(Options, ABC):
     def total(self, y: Rows, f: Rows, tilts: Rows, weights: Rows) -> Callable[..., Scalar]:
         """The weighted sum of log densities, by (noise, shape). A row has noise · exp(tilt)."""
         factors = jnp.exp(tilts)
-        return lambda noise, shape: weights @ self.log_density(y, f, noise * factors, shape)
+        return lambda noise, shape: jnp.sum(
+            weights * self.log_density(y, f, noise * factors, shape), where=weights > 0
+        )
 
     def move(
         self,
@@ -86,11 +167,7 @@ class Likelihood(Options, ABC):
             log_prior = log_noise_prior(values[0]) + self.log_shape_prior(values[1:])
             return log_prior + total(*split(values))
 
-        for index, own in enumerate(uniforms):
-            spacing = SPACINGS[0] * (SPACINGS[1] / SPACINGS[0]) ** own[2] ** 2 / jnp.sqrt(rows + 1)
-            at = jax.vmap(lambda point, slot=values.at[index]: log_density(slot.set(point)))
-            values = values.at[index].set(along_lattice(own[:2], values[index], at, spacing))
-        return split(values)
+        return split(along_each(uniforms, values, log_density, jnp.full(len(values), rows)))
 
 
 class Observed(NamedTuple):

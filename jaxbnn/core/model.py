@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Key, Theta
@@ -17,6 +18,8 @@ from jaxbnn.support.options import Options
 
 class Prior(Options, ABC):
     """A distribution over networks. It is immutable, and has its arguments as attributes."""
+
+    default_likelihood: ClassVar[str] = "normal"  # What "auto" stands for if the noise is learned.
 
     @classmethod
     def by_name(cls, rows: int, inputs: int, network: Any, sampler: "Sampler") -> Self:
@@ -51,7 +54,8 @@ class Sampler(Options, ABC):
     clips: ClassVar[bool] = False  # Whether a network that is chosen for it has a `clip`.
 
     def accepts(self, likelihood: Likelihood) -> bool:
-        return True
+        """Gross errors need a warm-up that sets them apart, or they would mislead its start."""
+        return not likelihood.has_gross_errors
 
     def complete(self, settings: "Settings") -> Self:
         """The sampler with whatever was left open chosen for this fit."""
@@ -87,6 +91,7 @@ class Settings:
     draws: int
     warmup: int
     batch_size: int
+    fills_voids: bool = True  # A checkpoint from 0.1.0 keeps its draws as they were.
 
     @property
     def learns_noise(self) -> bool:
@@ -145,6 +150,10 @@ class Model(ABC):
 
     def program(self, settings: Settings) -> Program:
         return settings.sampler.program(self.density(settings), settings.batch_size)
+
+    def beyond_rows(self, rng: np.random.Generator, draws: Draws, x: NDArray) -> Draws:
+        """Add any parts of f that no row of `x` touches, and that so follow their prior."""
+        return draws
 
     def momenta(self, settings: Settings) -> int:
         """About how many the statistic `temperature` is averaged over, if there is one."""

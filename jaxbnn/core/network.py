@@ -7,9 +7,11 @@ from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
+from numpy.typing import NDArray
 
 from jaxbnn.support.checks import number_between, whole_number
 
@@ -77,6 +79,12 @@ class Network:
             (weights.reshape(shape), biases)
             for shape, weights, biases in zip(self.shapes, parts[::2], parts[1::2], strict=True)
         ]
+
+    def views(self, theta: NDArray) -> list[tuple[NDArray, NDArray]]:
+        """`unflatten` in NumPy. Writing to the layers changes `theta`."""
+        lengths = [n for fan_out, fan_in in self.shapes for n in (fan_out * fan_in, fan_out)]
+        parts = np.split(theta, np.cumsum(lengths)[:-1])
+        return list(zip(map(np.reshape, parts[::2], self.shapes), parts[1::2], strict=True))
 
     def flatten(self, layers: Iterable[Layer]) -> Array:
         """Join each layer's (weights, biases) into `theta`."""

@@ -84,7 +84,7 @@ class Program(ABC):
 
     def prepare(self, data: Data) -> Any:
         """The data in the form that the chains take, made once for all of them."""
-        return data
+        return data.bare()
 
     def is_outgrown(self, states: Any) -> bool:
         """Whether a chain that can grow ran out of room, which voids its latest steps."""

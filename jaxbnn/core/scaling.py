@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-FARTHEST = 1e15  # An input that float32 can carry through a network.
+FARTHEST = 1e15  # A value that float32 can carry through a network.
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Scaling:
         return np.clip(np.nan_to_num(scaled, copy=False), -FARTHEST, FARTHEST, out=scaled)
 
     def targets(self, y: NDArray) -> NDArray:
-        return (y - self.y_centre) / self.y_scale
+        with np.errstate(over="ignore"):
+            return np.clip((y - self.y_centre) / self.y_scale, -FARTHEST, FARTHEST)
 
     def restore(self, outputs: NDArray) -> NDArray:
         return self.y_centre + self.y_scale * outputs.astype(np.float64)

@@ -12,16 +12,24 @@ from jax import Array
 from jaxtyping import Float, UInt32
 
 from jaxbnn.core.arrays import Key
+from jaxbnn.core.rows import LONG
 
 LATTICE_POINTS = 32
+# In the root of the rows. The noise starts far too high, and wide lattices let it fall quickly.
+SPACINGS = 0.7, 5.6
 GAMMA_TRIES = 8  # Each succeeds 95% of the time or more.
 
 
 def random_words(rng_key: Key, *shapes: tuple[int, ...]) -> list[UInt32[Array, "..."]]:
-    """Arrays of uint32, from one call."""
-    sizes = [math.prod(shape) for shape in shapes]
+    """Arrays of uint32, from one call. A long one gets its own, so that devices can split it."""
+    sizes = [math.prod(shape) * (max(shape, default=0) <= LONG) for shape in shapes]
     parts = jax.lax.split(jax.random.bits(rng_key, (sum(sizes),), jnp.uint32), sizes)
-    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+    return [
+        part.reshape(shape)
+        if part.size == math.prod(shape)
+        else jax.random.bits(jax.random.fold_in(rng_key, index), shape, jnp.uint32)
+        for index, (part, shape) in enumerate(zip(parts, shapes, strict=True))
+    ]
 
 
 def uniform(words: Array) -> Array:
@@ -77,3 +85,21 @@ def along_lattice(
     steps = jnp.asarray(spacings)[..., None] * lattice(LATTICE_POINTS, uniforms[0])
     chosen = choose_by_log(log_density(values[..., None] + steps), uniforms[1])
     return values + jnp.take_along_axis(steps, chosen[..., None], axis=-1)[..., 0]
+
+
+def along_each(
+    uniforms: Float[Array, "values 3"],
+    values: Float[Array, " values"],
+    log_density: Callable[[Array], Array],
+    rows: Float[Array, " values"],
+) -> Float[Array, " values"]:
+    """Redraw dependent values in turn, on lattices that suit the `rows` which inform each."""
+    spacings = SPACINGS[0] * (SPACINGS[1] / SPACINGS[0]) ** uniforms[:, 2] ** 2 / jnp.sqrt(rows + 1)
+
+    def redraw(index: Array, values: Array) -> Array:
+        is_own = jnp.arange(len(values)) == index
+        at = jax.vmap(lambda point: log_density(jnp.where(is_own, point, values)))
+        moved = along_lattice(uniforms[index, :2], values[index], at, spacings[index])
+        return jnp.where(is_own, moved, values)
+
+    return jax.lax.fori_loop(0, len(values), redraw, values)

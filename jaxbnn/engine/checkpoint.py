@@ -82,10 +82,13 @@ class Checkpoint:
         busy = f"Another process is writing to {self.folder}. Wait for it, or stop it."
         return storage.locked(self.folder / LOCK_NAME, busy)
 
+    def held(self) -> dict[Path, RunRecord | None]:
+        return {place: RunRecord.read(place) for place in (self._replacement, self.folder)}
+
     def claim(self, identity: dict[str, Any], draws: int, may_differ: list[str]) -> dict[str, Any]:
         """Return the identity to run with. Entries that `may_differ` take their stored values."""
         with processes.failing_together():
-            held = {place: RunRecord.read(place) for place in (self._replacement, self.folder)}
+            held = self.held()
             differences = {
                 place: own.differences(identity, may_differ) for place, own in held.items() if own
             }

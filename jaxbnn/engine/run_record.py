@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from jaxbnn.support import storage
 
-FORMAT, FORMAT_VERSION = "jaxbnn run", 1
+FORMAT, FORMAT_VERSION = "jaxbnn run", 2
 NAME = "run.json"
 
 
@@ -16,6 +16,7 @@ NAME = "run.json"
 class RunRecord:
     identity: dict[str, Any]  # All that decides the stream of draws. Their number is no part.
     launches: list[dict[str, Any]] = field(default_factory=list)
+    version: int = FORMAT_VERSION  # A fit begun under version 1 had other defaults, so it stays.
 
     def __post_init__(self) -> None:
         self.identity = json.loads(json.dumps(self.identity))  # As it would be read back.
@@ -27,7 +28,7 @@ class RunRecord:
             document = json.loads(path.read_bytes())
             is_ours, version = document["format"] == FORMAT, int(document["version"])
             if is_ours and version <= FORMAT_VERSION:
-                record = cls(document["identity"], list(document["launches"]))
+                record = cls(document["identity"], list(document["launches"]), version)
                 is_ours = record.digest == document["digest"]
         except FileNotFoundError:
             return None
@@ -41,7 +42,7 @@ class RunRecord:
         return record
 
     def write(self, folder: Path) -> None:
-        document = {"format": FORMAT, "version": FORMAT_VERSION, "digest": self.digest}
+        document = {"format": FORMAT, "digest": self.digest}
         text = json.dumps(document | asdict(self), indent=2)
         storage.write_atomically(folder / NAME, text.encode())
 

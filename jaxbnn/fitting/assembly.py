@@ -52,6 +52,9 @@ def assemble(
     noise = scaling.y_scale * records.noise.astype(np.float64)
     if settings.noise is not None:
         noise = np.full_like(noise, settings.noise)
+    if (shapes := records.shape) is not None:
+        shapes = settings.likelihood.in_units(shapes.astype(float), float(scaling.y_scale))
+        noise *= settings.likelihood.typical_share(np.moveaxis(shapes, -1, 0))
     values = records.diagnosed
     if values is None:
         values = draws.evaluate(np.asarray(data.x)[diagnosed_rows(settings.rows)]).f
@@ -64,11 +67,13 @@ def assemble(
         kind,
         model.diagnose,
     )
+    if settings.fills_voids:
+        draws = model.beyond_rows(np.random.default_rng(seed), draws, np.asarray(data.x))
     return Posterior(
         draws,
         model.collect(settings, jax.tree.map(lambda leaf: leaf[:, None], start.parameters)),
         noise,
-        records.shape,
+        shapes,
         settings.likelihood,
         scaling,
         summary,

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -23,17 +24,18 @@ from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.loop import Engine
 from jaxbnn.fitting import memory
 from jaxbnn.fitting.assembly import assemble
-from jaxbnn.fitting.identity import claim
+from jaxbnn.fitting.identity import as_begun, claim
 from jaxbnn.fitting.settings import clipped_beyond, resolve_settings
-from jaxbnn.models import auto
+from jaxbnn.fitting.usual_rows import usual_rows
 from jaxbnn.models.registry import model_of
 from jaxbnn.posterior import diagnostics
 from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.posterior.predictive import check_targets
 from jaxbnn.support import checks
 from jaxbnn.tables import messages
+from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.frames import Inputs
-from jaxbnn.tables.training import read_training
+from jaxbnn.tables.training import TrainingRows, read_training
 
 
 def fit(
@@ -66,10 +68,11 @@ def fit(
         text, categories, booleans and dates. A `DataWarning` tells of anything unusual.
     prior, sampler
         A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`. The prior "auto" is
-        `Hybrid()`, or `Atoms()` for one input with an even noise. The samplers "least_squares"
+        `Hybrid()`, or `Atoms()` for one input. The samplers "least_squares"
         and "map" give a point estimate, and "svi" an approximation.
     likelihood
-        A name, or an object from `jaxbnn.likelihoods`.
+        A name, or an object from `jaxbnn.likelihoods`. "auto" is "robust" under those two
+        priors, and the paper's "normal" under the others or if the `noise` is known.
     network
         A `Network` or a `CustomNetwork`. By default it follows from the prior and the data.
     paper_sizes
@@ -112,52 +115,61 @@ def fit(
     """
     encoding, training, notes = read_training(x, y)
     messages.warn(notes, stacklevel=2)
-    inputs, targets = encoding.expand(training.codes), training.y
+    options = {
+        "prior": prior,
+        "sampler": sampler,
+        "likelihood": likelihood,
+        "network": network,
+        "paper_sizes": paper_sizes,
+        "noise": noise,
+        "standardize": standardize,
+        "chains": chains,
+        "draws": draws,
+        "warmup": warmup,
+        "batch_size": batch_size,
+    }
     seed = checks.whole_number("seed", seed, 0, 2**32 - 1)
-    settings = resolve_settings(
-        *inputs.shape,
-        prior=prior,
-        sampler=sampler,
-        likelihood=likelihood,
-        network=network,
-        paper_sizes=paper_sizes,
-        noise=noise,
-        standardize=standardize,
-        chains=chains,
-        draws=draws,
-        warmup=warmup,
-        batch_size=batch_size,
-        noise_varies=auto.noise_varies(inputs, targets),
-    )
     if checkpoint is not None and not isinstance(checkpoint, Checkpoint):
         checkpoint = Checkpoint(checks.folder("checkpoint", checkpoint))
     asked = checks.look_up("split", split, {"auto": None, "chains": False, "rows": True})
-    _splits_rows(settings, asked)  # A refusal comes before any folder is made.
     progress = (sys.stderr.isatty() if progress is None else progress) and processes.is_lead()
-    scaling = (
-        Scaling.standardising(inputs, targets, settings.noise)
-        if standardize
-        else Scaling.identity(inputs.shape[1])
-    )
-    if not settings.likelihood.is_additive:
-        check_targets(settings.likelihood, targets)
-        scaling = replace(scaling, y_centre=np.zeros(()), y_scale=np.ones(()))
-    data = _training_data(scaling.inputs(inputs), scaling.targets(targets), scaling, settings)
-    if settings.sampler.clips and network is None:
-        settings = clipped_beyond(settings, float(np.abs(data.y).max()))
-    with checkpoint.opened() if checkpoint else nullcontext():
-        if checkpoint or jax.process_count() > 1:
-            settings = claim(checkpoint, settings, training, seed, chains_are_given=bool(chains))
-        engine = Engine(progress, _splits_rows(settings, asked), checkpoint)
-        program, lengths = (
-            model_of(settings).program(settings),
-            {"warmup": settings.warmup, "draws": settings.draws},
-        )
-        run = engine.run(program, data, chains=settings.chains, seed=seed, **lengths)
-    posterior = assemble(run, data, scaling, settings, seed, encoding, training)
+    posterior = fit_rows(encoding, training, options, seed, progress, checkpoint, asked)
     for text in posterior.summary().warnings:
         warnings.warn(text, diagnostics.SamplingWarning, stacklevel=2)
     return posterior
+
+
+def fit_rows(
+    encoding: Encoding,
+    training: TrainingRows,
+    options: dict[str, Any],
+    seed: int,
+    progress: bool = False,
+    checkpoint: Checkpoint | None = None,
+    splits_rows: bool | None = None,
+) -> Posterior:
+    """`fit`, for rows that have been read. The `options` are those of `resolve_settings`."""
+    inputs, targets = encoding.expand(training.codes), training.y
+    is_usual = usual_rows(inputs, targets)
+    resolve = partial(resolve_settings, *inputs.shape, targets=(targets, is_usual))
+    settings = resolve(**options)
+    _splits_rows(settings, splits_rows)  # A refusal comes before any folder is made.
+    if not settings.likelihood.is_additive:
+        check_targets(settings.likelihood, targets)
+    with checkpoint.opened() if checkpoint else nullcontext():
+        if checkpoint:
+            settings = as_begun(checkpoint, resolve, options, training, seed)
+        likelihood, scaling, data = _standardised(inputs, targets, is_usual, settings)
+        data = data._replace(columns=encoding.sources)
+        if settings.sampler.clips and options["network"] is None:
+            settings = clipped_beyond(settings, float(np.abs(data.y).max()))
+        if checkpoint or jax.process_count() > 1:
+            settings = claim(checkpoint, settings, training, seed, bool(options["chains"]))
+        engine = Engine(progress, _splits_rows(settings, splits_rows), checkpoint)
+        program = model_of(settings).program(replace(settings, likelihood=likelihood))
+        lengths = {"warmup": settings.warmup, "draws": settings.draws}
+        run = engine.run(program, data, chains=settings.chains, seed=seed, **lengths)
+    return assemble(run, data, scaling, settings, seed, encoding, training)
 
 
 def default_settings(rows: int, inputs: int, **options: Any) -> Settings:
@@ -179,10 +191,21 @@ def _splits_rows(settings: Settings, asked: bool | None) -> bool:
     return any(processes.gather(own))
 
 
-def _training_data(x: NDArray, y: NDArray, scaling: Scaling, settings: Settings) -> Data:
+def _standardised(
+    x: NDArray, y: NDArray, is_usual: NDArray, settings: Settings
+) -> tuple[Likelihood, Scaling, Data]:
+    """The likelihood and the data as the chains see them."""
+    likelihood, scaling = settings.likelihood, Scaling.identity(x.shape[1])
+    is_usual = is_usual | (not likelihood.has_gross_errors)
+    if settings.standardize:
+        scaling = Scaling.standardising(x, y[is_usual], settings.noise)
+    likelihood, scaling = likelihood.standardised(scaling, y)
+    x, y = scaling.inputs(x), scaling.targets(y)
     # Minibatches are stratified over this order, which also makes the given order irrelevant.
     order = np.lexsort((y, *x.T[::-1]))
-    known = settings.noise if settings.likelihood.is_additive else 1.0
-    noise_scale = (float(spread(y)) or 1.0) if known is None else known / scaling.y_scale
+    known = settings.noise if likelihood.is_additive else 1.0
+    noise_scale = (float(spread(y[is_usual])) or 1.0) if known is None else known / scaling.y_scale
     dtype = jax.dtypes.canonicalize_dtype(float)
-    return Data(*(np.asarray(part, dtype) for part in (x[order], y[order], noise_scale)))  # type: ignore[arg-type]
+    parts = (np.asarray(part, dtype) for part in (x[order], y[order], noise_scale))
+    data = Data(*parts, is_usual[order] if likelihood.has_gross_errors else None)  # type: ignore[arg-type,call-arg]
+    return likelihood, scaling, data

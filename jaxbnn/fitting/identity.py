@@ -1,6 +1,7 @@
 """What makes two calls of `fit` the same fit, for a checkpoint and among processes."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxbnn.core.model import Settings
 from jaxbnn.engine import processes
 from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.run_record import RunRecord
+from jaxbnn.models.auto import is_auto
 from jaxbnn.tables.training import TrainingRows
 
 
@@ -36,8 +38,34 @@ def claim(
     return replace(settings, chains=identity["chains"])
 
 
+def as_begun(
+    checkpoint: Checkpoint,
+    resolve: Callable[..., Settings],
+    options: dict[str, Any],
+    training: TrainingRows,
+    seed: int,
+) -> Settings:
+    """The settings for these `options`. A fit from 0.1.0 keeps what "auto" stood for then."""
+    with processes.failing_together():
+        records = [own for own in checkpoint.held().values() if own and own.version == 1]
+    for record in records:
+        then = {"likelihood": "normal"}
+        if (
+            record.identity["prior"]["name"] == "hybrid"
+            and is_auto(options["sampler"])
+            and not options["network"]
+        ):
+            then["prior"] = "hybrid"  # It took one input too, if the noise varied.
+        settings = resolve(
+            **options | {name: then[name] for name in then if is_auto(options[name])}
+        )
+        if not record.differences(_identity(settings, training, seed), ["chains"]):
+            return replace(settings, fills_voids=False)
+    return resolve(**options)
+
+
 def _identity(settings: Settings, training: TrainingRows, seed: int) -> dict[str, Any]:
-    table = np.column_stack(training).astype("<f8")
+    table = np.column_stack([training.codes, training.y]).astype("<f8")
     digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())  # The rows' order is irrelevant.
     identity = {"data": digest.hexdigest(), "seed": seed, "float64": jax.enable_x64.value}
     identity |= model.identity(settings.describe())

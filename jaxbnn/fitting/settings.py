@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxbnn import likelihoods, theory
 from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork, check_apply, check_is_network
@@ -33,14 +34,18 @@ def resolve_settings(
     draws: int,
     warmup: int | None,
     batch_size: int | None,
-    noise_varies: bool = False,
+    targets: tuple[NDArray, NDArray] | None = None,
 ) -> Settings:
+    """`targets` are y and its usual rows, to which a likelihood's name is suited."""
     _check_network(network, inputs)
+
+    def named(name: Any) -> Any:
+        kind = checks.look_up("likelihood", name, {"auto": None, **likelihoods.BY_NAME})
+        return kind and (kind() if targets is None else kind.by_name(*targets))
+
     if not isinstance(likelihood, Likelihood):
-        likelihood = checks.look_up(
-            "likelihood", likelihood, {"auto": likelihoods.Normal} | likelihoods.BY_NAME
-        )()
-    if noise is not None and not likelihood.is_additive:
+        likelihood = named(likelihood)
+    if noise is not None and likelihood and not likelihood.is_additive:
         raise ValueError(f"The {likelihood.name} likelihood has no noise level. Leave noise out.")
     if not isinstance(sampler, Sampler):
         kind = checks.look_up("sampler", sampler, {"auto": None, **SAMPLERS})
@@ -52,11 +57,11 @@ def resolve_settings(
     elif auto.is_auto(prior) and sampler and network is None:
         prior = sampler.default_prior()
     elif auto.is_auto(prior):
-        needs_hybrid = batch_size is not None or (noise_varies and noise is None)
-        prior = auto.prior(inputs, network is not None, likelihood, needs_hybrid)
+        prior = auto.prior(inputs, network is not None, likelihood, batch_size is not None)
     elif not isinstance(prior, Prior):
         family: Any = checks.look_up("prior", prior, {"auto": None, **PRIORS})
         prior = family.by_name(rows, inputs, network, _sampler_for(family, sampler, likelihood))
+    likelihood = likelihood or named(prior.default_likelihood if noise is None else "normal")
     sampler = _sampler_for(type(prior), sampler, likelihood)
     prior, network = prior.complete(rows, inputs, network)
     draws = checks.whole_number("draws", draws, 1)
@@ -117,7 +122,9 @@ def _from_paper(
     return prior, Network(inputs, sizes.L, sizes.W)
 
 
-def _sampler_for(prior: type[Prior], chosen: Sampler | None, likelihood: Likelihood) -> Sampler:
+def _sampler_for(
+    prior: type[Prior], chosen: Sampler | None, likelihood: Likelihood | None
+) -> Sampler:
     suitable = [kind for kind in SAMPLERS.values() if issubclass(prior, kind.prior_family)]
     sampler = chosen or suitable[0]()
     if not issubclass(prior, sampler.prior_family):
@@ -125,10 +132,10 @@ def _sampler_for(prior: type[Prior], chosen: Sampler | None, likelihood: Likelih
             f"The {sampler.name} sampler cannot sample the {prior.name} prior. "
             f"Choose from: auto, {', '.join(kind.name for kind in suitable)}."
         )
-    if not sampler.accepts(likelihood):
+    if likelihood and not sampler.accepts(likelihood):
         raise ValueError(
             f"{sampler.name}, for the {prior.name} prior, cannot use the {likelihood.name} "
-            "likelihood. Leave prior and sampler at 'auto'."
+            "likelihood. Leave prior, sampler and network at their defaults."
         )
     return sampler
 

@@ -2,9 +2,11 @@
 
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.likelihoods.normal import Normal
+from jaxbnn.likelihoods.robust import Robust
 
-__all__ = ["Likelihood", "Normal"]
+__all__ = ["Likelihood", "Normal", "Robust"]
 
 BY_NAME: dict[str, type[Likelihood]] = {
     "normal": Normal,
+    "robust": Robust,
 }

@@ -11,7 +11,8 @@ from jax import Array
 from numpy.typing import NDArray
 from scipy import special
 
-from jaxbnn.core.arrays import Key, Rows, Scalar
+from jaxbnn.core.arrays import Rows, Scalar
+from jaxbnn.core.augmentation import Augmented
 from jaxbnn.core.likelihood import Likelihood, Shape
 
 
@@ -28,12 +29,10 @@ class Normal(Likelihood):
         return noise**-2
 
     def predictive(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> Any:
-        return _Variable(f, noise)
+        return NormalVariable(f, noise)
 
-    def augment(
-        self, rng_key: Key, y: Rows, f: Rows, noise: Array, shape: Shape
-    ) -> tuple[Rows, Array]:
-        return y, noise**-2
+    def augment(self, uniforms: Array, y: Rows, f: Rows, noise: Array, shape: Shape) -> Augmented:
+        return Augmented(y)
 
     def total(self, y: Rows, f: Rows, tilts: Rows, weights: Rows) -> Callable[..., Scalar]:
         """Up to a constant, from one pass over the rows."""
@@ -42,11 +41,14 @@ class Normal(Likelihood):
         return lambda noise, shape: -0.5 * squares / noise**2 - rows * jnp.log(noise) - logs
 
 
-class _Variable(NamedTuple):
+class NormalVariable(NamedTuple):
     """`scipy.stats.Normal`, whose copies and checks would double the time of an interval."""
 
     f: NDArray
     noise: NDArray
+
+    def support(self) -> tuple[float, float]:
+        return -math.inf, math.inf
 
     def variance(self) -> NDArray:
         return self.noise**2
@@ -62,3 +64,6 @@ class _Variable(NamedTuple):
 
     def icdf(self, share: NDArray) -> NDArray:
         return self.f + self.noise * special.ndtri(share)
+
+    def sample(self, *, rng: np.random.Generator) -> NDArray:
+        return rng.normal(self.f, self.noise)

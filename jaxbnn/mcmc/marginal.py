@@ -139,29 +139,27 @@ def sample_weights(normals: Array, gram: Gram, prior: CorrelatedNormal, noise: S
     return jax.scipy.linalg.solve_triangular(factor[:-1, :-1], whitened, lower=True, trans=1)
 
 
-def without_orthogonal(
-    gram: Gram, overlaps: Array, norms: Array, log_scales: Array, noise: Scalar
-) -> tuple[Array, Array]:
-    """Integrate out further features that are orthogonal to each other.
+class Apart(NamedTuple):
+    """Further features with independent weights, which stay while the others come and go."""
 
-    `overlaps` has their products with each row of `gram`, and `norms` with themselves. Returns the
-    matrix that stands in for `gram`, and what to add to its `log_marginal`.
-    """
-    reduced = gram - (overlaps * orthogonal_shares(norms, log_scales, noise)) @ overlaps.T
-    return reduced, -0.5 * jnp.log1p(norms * jnp.exp(2 * log_scales) / noise**2).sum()
+    root: Array  # R such that noise² · RᵀR is their weights' covariance, given the others'.
+    log_gain: Scalar  # What they add to `log_marginal`.
 
+    @classmethod
+    def of(cls, gram: Array, log_scales: Array, noise: Scalar) -> Self:
+        """From their products with each other. Scales may differ by many orders of magnitude."""
+        scales = jnp.exp(log_scales) / noise
+        factor = _cholesky(_with_ridge(gram * jnp.outer(scales, scales), jnp.ones(())))
+        root = jax.scipy.linalg.solve_triangular(factor, jnp.diag(scales), lower=True)
+        return cls(root, -jnp.log(jnp.diagonal(factor)).sum())
 
-def orthogonal_shares(norms: Array, log_scales: Array, noise: Scalar) -> Array:
-    """Each such feature's posterior mean weight, for a unit of overlap with the residual."""
-    return 1 / (norms + noise**2 * jnp.exp(-2 * log_scales))
+    def whiten(self, overlaps: Array) -> Array:
+        """Two such rows' product is what integrating these out takes from that of two features."""
+        return overlaps @ self.root.T
 
-
-def sample_orthogonal(
-    normals: Array, with_residual: Array, norms: Array, log_scales: Array, noise: Scalar
-) -> Array:
-    """Draw those features' weights, given their products with what the others leave of y."""
-    shares = orthogonal_shares(norms, log_scales, noise)
-    return with_residual * shares + noise * normals * jnp.sqrt(shares)
+    def sample(self, normals: Array, with_residual: Array, noise: Scalar) -> Array:
+        """Their weights, given their products with what the others leave of y."""
+        return (self.whiten(with_residual) + noise * normals) @ self.root
 
 
 def _factor(gram: Gram, prior: CorrelatedNormal, noise: Scalar) -> Array:

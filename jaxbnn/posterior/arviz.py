@@ -18,11 +18,12 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ: pip install 'jaxbnn[arviz]'") from error
 
-    codes, y = posterior.training_rows()
+    codes, y, _ = posterior.training_rows()
     count = min(checks.whole_number("rows", rows, 1), len(y))
     # From low targets to high ones, so that the rows differ.
     shown = np.sort(np.argsort(y)[((np.arange(count) + 0.5) * len(y) / count).astype(int)])
-    _, f, noise, _ = predictive = posterior.at_codes(codes)
+    predictive = posterior.at_codes(codes)
+    f, noise = predictive.curves(), predictive.noise_level
     variables, dims = {"f": f[..., shown]}, {"f": ["row"], "y": ["observation"]}
     if np.ptp(noise, axis=-1).any():
         variables["noise"], dims["noise"] = noise[..., shown], ["row"]

@@ -85,7 +85,7 @@ def contents_of_old_pickle(state: dict[str, Any]) -> tuple[Contents, CustomNetwo
         if isinstance(own, np.ndarray) and (name != "theta" or hasattr(state["_draws"], "network"))
     } | {"noise": state["noise"]}
     if state["_training"] is not None:
-        arrays["training.codes"], arrays["training.y"] = state["_training"]
+        arrays["training.codes"], arrays["training.y"] = state["_training"][:2]
     # A model without a network of its own reads only the number of inputs from this one.
     inputs = len(arrays["scaling.x_centre"])
     network = getattr(state["_draws"], "network", Network(inputs))

@@ -21,7 +21,8 @@ from jaxbnn.core.draws import ROWS_AT_ONCE, Draws
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.scaling import Scaling
 from jaxbnn.models.registry import DRAWS
-from jaxbnn.posterior import inclusion
+from jaxbnn.models.void_draws import WithVoids
+from jaxbnn.posterior import inclusion, stand_ins
 from jaxbnn.posterior.diagnostics import Summary
 from jaxbnn.posterior.formats import FORMAT_VERSION, Contents, contents_of_old_pickle
 from jaxbnn.posterior.predictive import Predictive
@@ -46,7 +47,7 @@ class Posterior:
     ----------
     noise
         (chains, draws) standard deviations of the noise: if it depends on x, their root mean
-        square over the training rows.
+        square over the training rows. Under heavy tails, the average over the mixed normals.
     settings
         The fit's options, with defaults filled in.
     encoding
@@ -94,26 +95,26 @@ class Posterior:
         return self._draws.theta  # type: ignore[attr-defined]
 
     def sample(self, x: Inputs) -> NDArray:
-        """(chains, draws, rows) values of f."""
-        return self._at(self._inputs(x)).f
+        """(chains, draws, rows) values of f. If y has a floor, those of its mean."""
+        return self.at_codes(self._codes(x)).curves()
 
     def sample_noise(self, x: Inputs) -> NDArray:
         """(chains, draws, rows) standard deviations of the noise."""
-        return self._at(self._inputs(x)).noise
+        return self.at_codes(self._codes(x)).noise_level
 
     def sample_y(self, x: Inputs, seed: int = 0) -> NDArray:
         """(chains, draws, rows) new observations, one from each draw."""
         rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
-        return self._at(self._inputs(x)).sample(rng)
+        return self.at_codes(self._codes(x)).sample(rng)
 
     def sample_start(self, x: Inputs) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
-        inputs = self._scaling.inputs(self._inputs(x))
+        inputs = self._scaling.inputs(self.encoding.expand(self._codes(x)))
         return self._scaling.restore(self._start.evaluate(inputs).f[:, 0])
 
     def predict(self, x: Inputs) -> NDArray:
-        """(rows,) posterior mean of y, which is that of f."""
-        return self._reduce(self._inputs(x), lambda _, own: own.means().mean(axis=0))
+        """(rows,) posterior mean of y."""
+        return self._reduce(self._codes(x), lambda _, own: own.means().mean(axis=0))
 
     def interval(
         self, x: Inputs, level: float = 0.9, of: Literal["f", "y"] = "f"
@@ -142,20 +143,39 @@ class Posterior:
         def bounds(_: slice, own: Predictive) -> ArrayLike:
             if adds_noise:
                 return [own.quantile(share) for share in shares]
-            return np.quantile(own.f, shares, axis=0)
+            return np.quantile(own.curves(), shares, axis=0)
 
-        low, high = self._reduce(self._inputs(x), bounds)
+        low, high = self._reduce(self._codes(x), bounds)
         return low, high
 
     def log_density(self, x: Inputs, y: ArrayLike) -> NDArray:
         """(rows,) log posterior predictive density of `y` at `x`."""
-        inputs = self._inputs(x)
-        targets = self.encoding.read_targets(y, len(inputs))
+        codes = self._codes(x)
+        targets = self.encoding.read_targets(y, len(codes))
 
         def total(rows: slice, own: Predictive) -> ArrayLike:
             return special.logsumexp(own.log_densities(targets[rows]), axis=0)
 
-        return self._reduce(inputs, total) - math.log(self.noise.size)
+        return self._reduce(codes, total) - math.log(self.noise.size)
+
+    def outliers(self) -> NDArray:
+        """(n,) probability that each row that `fit` was given is a gross error.
+
+        It is 0 for a row that was left out, and under a likelihood that has none, such as "normal".
+
+        Examples
+        --------
+        >>> mistyped = np.flatnonzero(posterior.outliers() > 0.5)
+        """
+        codes, y, is_fitted = self.training_rows()
+
+        def chances(rows: slice, own: Predictive) -> ArrayLike:
+            return own.gross_chances(y[rows]).mean(axis=0)
+
+        is_fitted = np.ones(len(y), bool) if is_fitted is None else is_fitted
+        found = np.zeros(len(is_fitted))
+        found[is_fitted] = self._reduce(codes, chances)
+        return found
 
     def inclusion(self) -> NDArray:
         """(d,) share of the draws that use each of `columns`, through any of its inputs.
@@ -173,7 +193,7 @@ class Posterior:
 
     def training_data(self) -> tuple[pd.DataFrame, pd.Series]:
         """The training rows in their order, as they were read, without the unused columns."""
-        codes, y = self.training_rows()
+        codes, y, _ = self.training_rows()
         return self.encoding.restore(codes), pd.Series(y, name=self.encoding.target.name, copy=True)
 
     def to_arviz(self, rows: int = 8) -> Any:
@@ -214,7 +234,8 @@ class Posterior:
             "scaling": self._scaling.arrays(),
         }
         if self._training is not None:
-            parts["training"] = {"codes": self._training.codes, "y": self._training.y}
+            rows = self._training._asdict().items()
+            parts["training"] = {name: own for name, own in rows if own is not None}
         arrays = {f"{part}.{name}": own for part in parts for name, own in parts[part].items()}
         arrays["noise"] = self.noise
         if self._shape is not None:
@@ -244,7 +265,14 @@ class Posterior:
 
     def at_codes(self, codes: NDArray) -> Predictive:
         """Each draw's prediction at rows that `encoding` has read."""
-        return self._at(self.encoding.expand(codes))
+        f, own_noise = stand_ins.evaluate(self._draws, self.encoding, self._scaling, codes)
+        shape = None if self._shape is None else np.moveaxis(self._shape, -1, 0)[..., None]
+        if own_noise is not None and self.settings["noise"] is None:
+            noise = self._scaling.y_scale * own_noise.astype(float)
+        else:
+            noise = self.noise[..., None] / self.likelihood.typical_share(shape)
+            noise = np.broadcast_to(noise, f.shape)
+        return Predictive(self.likelihood, self._scaling.restore(f), noise, shape, self._scaling)
 
     def __reduce__(self) -> tuple:
         network = self.network if isinstance(self.network, CustomNetwork) else None
@@ -280,43 +308,36 @@ class Posterior:
                 f"for {purpose}. {remedy} with sampler='auto'."
             )
 
-    def _inputs(self, x: Inputs) -> NDArray:
+    def _codes(self, x: Inputs) -> NDArray:
         codes, notes = self.encoding.read(x)
         messages.warn(notes, stacklevel=3)
-        return self.encoding.expand(codes)
+        return codes
 
     def _uses_inputs(self) -> NDArray:
         if (selected := self._draws.uses_inputs()) is not None:
             return selected
-        codes, y = self.training_rows()
-        inputs = self.encoding.expand(codes[inclusion.probed_rows(y)])
-        noise = self._at(inputs).noise.mean(axis=-1) / self._scaling.y_scale
-        return inclusion.uses_inputs(self._draws, self._scaling.inputs(inputs), noise)
+        codes, y, _ = self.training_rows()
+        codes = codes[inclusion.probed_rows(y)]
+        noise = self.at_codes(codes).noise_level.mean(axis=-1) / self._scaling.y_scale
+        inputs = self._scaling.inputs(self.encoding.expand(codes))
+        return inclusion.uses_inputs(self._draws, inputs, noise)
 
     def _record_network(self) -> dict[str, Any]:
         # Only a custom network is known by a draw, and atoms are costly to write as weights.
         theta = self.theta[0, 0] if isinstance(self.network, CustomNetwork) else np.empty(0)
         return record_network(self.network, theta, len(self._scaling.x_centre))
 
-    def _at(self, inputs: NDArray) -> Predictive:
-        f, own_noise = self._draws.evaluate(self._scaling.inputs(inputs))
-        noise = np.broadcast_to(self.noise[..., None], f.shape)
-        if own_noise is not None and self.settings["noise"] is None:
-            noise = self._scaling.y_scale * own_noise.astype(float)
-        shape = None if self._shape is None else np.moveaxis(self._shape, -1, 0)[..., None]
-        return Predictive(self.likelihood, self._scaling.restore(f), noise, shape)
-
-    def _reduce(self, inputs: NDArray, function: Callable[..., ArrayLike]) -> NDArray:
+    def _reduce(self, codes: NDArray, function: Callable[..., ArrayLike]) -> NDArray:
         """Join `function(rows, predictive)` along its last axis, in chunks of rows."""
         length = ROWS_AT_ONCE * max(1, VALUES_AT_ONCE // self.noise.size // ROWS_AT_ONCE)
 
         def reduce_from(first: int) -> ArrayLike:
             rows = slice(first, first + length)
-            return function(rows, self._at(inputs[rows]).pooled())
+            return function(rows, self.at_codes(codes[rows]).pooled())
 
         head = reduce_from(0)  # This compiles, which several threads would each do.
         with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool:
-            rest = list(pool.map(reduce_from, range(length, len(inputs), length)))
+            rest = list(pool.map(reduce_from, range(length, len(codes), length)))
         return np.concatenate([head, *rest], axis=-1)
 
 
@@ -358,7 +379,7 @@ def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
         for name, value in details["summary"].items()
     }
     return Posterior(
-        draws.restored(group("draws."), restored),
+        WithVoids.restored(group("draws."), draws.restored(group("draws."), restored)),
         draws.restored(group("start."), restored),
         arrays["noise"],
         arrays.get("shape"),
@@ -367,8 +388,6 @@ def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
         Summary(**summary),  # type: ignore[arg-type]
         details["settings"],
         Encoding.from_description(details["encoding"]),
-        TrainingRows(arrays["training.codes"], arrays["training.y"])
-        if group("training.")
-        else None,
+        TrainingRows(**group("training.")) if group("training.") else None,
         arrays.get("inclusion"),
     )

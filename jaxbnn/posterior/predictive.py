@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxbnn.core.likelihood import Likelihood
+from jaxbnn.core.scaling import Scaling
 
 TOLERANCE = 1e-4  # Of the last step, in noise levels. Newton's error is about its square.
 MOST_STEPS = 60
@@ -20,6 +21,7 @@ class Predictive(NamedTuple):
     f: NDArray
     noise: NDArray
     shape: NDArray | None  # (parameters, ..., 1)
+    scaling: Scaling | None = None  # For the density of gross errors.
 
     def pooled(self) -> Self:
         """With (chains, draws) as one axis."""
@@ -33,29 +35,66 @@ class Predictive(NamedTuple):
         """Each draw's own distribution."""
         return self.likelihood.predictive(self.f, self.noise, self.shape)
 
+    @property
+    def noise_level(self) -> NDArray:
+        return self.noise * self.likelihood.typical_share(self.shape)
+
     def means(self) -> NDArray:
-        return self.f if self.likelihood.is_additive else self.each.mean()
+        return self.likelihood.mean(self.f, self.noise, self.shape)
+
+    def curves(self) -> NDArray:
+        """What users know as f: the mean of y, unless f is on another scale altogether."""
+        return self.means() if self.likelihood.is_additive else self.f
 
     def sample(self, rng: np.random.Generator) -> NDArray:
-        return self.each.icdf(rng.uniform(size=self.f.shape))
+        return self.each.sample(rng=rng)
 
     def log_densities(self, y: NDArray) -> NDArray:
-        return self.each.logpmf(y) if self.likelihood.is_discrete else self.each.logpdf(y)
+        return np.logaddexp(*self._log_parts(y))
+
+    def ranks(self, y: NDArray, rng: np.random.Generator) -> NDArray:
+        """The chance of a lower value, plus a random share of that of y itself."""
+        each = self.each
+        below = each.cdf(y - 1) if self.likelihood.is_discrete else each.cdf(y)
+        below = np.where(y <= each.support()[0], 0, below)
+        return below + rng.uniform(size=len(y)) * (each.cdf(y) - below)
+
+    def gross_chances(self, y: NDArray) -> NDArray:
+        """That each target is a gross error."""
+        sound, gross = self._log_parts(y)
+        return special.expit(gross - sound)
+
+    def _log_parts(self, y: NDArray) -> tuple[NDArray, NDArray]:
+        """The log density of y jointly with its being sound, and with its being a gross error."""
+        scaling = self.scaling or Scaling.identity(0)
+        share, gross = self.likelihood.gross(scaling.targets(y), self.shape)
+        each = self.each
+        unit = np.where(y == each.support()[0], 1, scaling.y_scale)  # A floor has a probability.
+        with np.errstate(divide="ignore", over="ignore"):
+            sound = each.logpmf(y) if self.likelihood.is_discrete else each.logpdf(y)
+            return sound + np.log1p(-share), gross + np.log(share / unit)
 
     def quantile(self, share: float) -> NDArray:
         """A mixture's normal score is nearly linear, so Newton's method takes few steps."""
-        score, candidates = special.ndtri(share), self.each.icdf(share)
-        low, high = candidates.min(axis=0), candidates.max(axis=0)  # They bracket the mixture's.
+        score, each = special.ndtri(share), self.each
+        least, candidates = np.min(each.support()[0]), getattr(each, "components", each).icdf(share)
+        # The quantiles of a mixture's parts bracket its own.
+        low, high = (
+            np.maximum(bound(candidates, axis=tuple(range(candidates.ndim - 1))), least)
+            for bound in (np.min, np.max)
+        )
         if self.likelihood.is_discrete:
             while np.any(low < high):
                 middle = (low + high) // 2
-                is_below = self.each.cdf(middle).mean(axis=0) < share
+                is_below = each.cdf(middle).mean(axis=0) < share
                 low, high = (
                     np.where(is_below, np.minimum(middle + 1, high), low),
                     np.where(is_below, high, middle),
                 )
             return high
-        found, tolerance = candidates.mean(axis=0), TOLERANCE * self.noise.min(axis=0)
+        spread = np.sqrt(self.f.var(axis=0) + np.median(self.noise, axis=0) ** 2)
+        found = np.clip(self.f.mean(axis=0) + score * spread, low, high)
+        tolerance = TOLERANCE * self.noise.min(axis=0)
         left = np.arange(len(found))
         for _ in range(MOST_STEPS):
             point, each = (
@@ -67,7 +106,7 @@ class Predictive(NamedTuple):
             high[left] = np.where(reached < score, high[left], point)
             with np.errstate(all="ignore"):  # Between far-apart draws there is no slope.
                 slope = each.pdf(point).mean(axis=0) * np.exp(reached**2 / 2) * math.sqrt(math.tau)
-                newton = point + (score - reached) / slope
+                newton = np.maximum(point + (score - reached) / slope, least)
             is_inside = (low[left] <= newton) & (newton <= high[left])
             found[left] = np.where(is_inside, newton, (low[left] + high[left]) / 2)
             left = left[abs(found[left] - point) > tolerance[left]]

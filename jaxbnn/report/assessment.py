@@ -1,27 +1,29 @@
 """How well a posterior predicts rows: new ones, or training rows as if each were left out."""
 
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from jaxbnn.fitting.refit import can_refit, refit
 from jaxbnn.posterior.posterior import Posterior
-from jaxbnn.tables.training import TrainingRows
 
 MOST_ROWS = 4000
-LEAST_EFFECTIVE_SHARE = 0.2  # Of the draws, below which a row's reweighting is in doubt.
+FOLDS = 5
+# Limits on the reweighting that imitates leaving a row out. The second is WAIC's usual one.
+LEAST_EFFECTIVE_SHARE, LARGEST_VARIANCE = 0.2, 0.4
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(NamedTuple):
     """Each array has one entry for each assessed row."""
 
     y: NDArray
     mean: NDArray
     rank: NDArray  # The predicted probability of a value below y: uniform if calibrated.
     log_density: NDArray
-    is_doubtful: NDArray
+    needs_refit: NDArray
 
     @property
     def rmse(self) -> float:
@@ -35,20 +37,40 @@ class Assessment:
         return float(np.mean(abs(self.rank - 0.5) <= level / 2))
 
 
-def assess(posterior: Posterior, rows: TrainingRows, leave_out: bool) -> Assessment:
-    """Assess up to `MOST_ROWS` rows. To leave a row out, draws are weighted by 1 / likelihood."""
-    chosen = np.sort(np.random.default_rng(0).permutation(len(rows.y))[:MOST_ROWS])
-    targets = rows.y[chosen]
-    predictive = posterior.at_codes(rows.codes[chosen]).pooled()
-    f, log_likelihood = predictive.means(), predictive.log_densities(targets)
-    weights = special.softmax(-log_likelihood * leave_out, axis=0)
-    # Truncation at √draws times the mean weight keeps their variance finite (Ionides, 2008).
-    weights = np.minimum(weights, len(f) ** -0.5)
-    weights /= weights.sum(axis=0)
+def judged_rows(is_sound: NDArray) -> NDArray:
+    """The positions of at most `MOST_ROWS` of them."""
+    return np.sort(np.random.default_rng(0).permutation(np.flatnonzero(is_sound))[:MOST_ROWS])
+
+
+def assess(posterior: Posterior, codes: NDArray, y: NDArray, reweights: bool = False) -> Assessment:
+    """Weighting the draws by 1 / likelihood imitates leaving each row out."""
+    predictive = posterior.at_codes(codes).pooled()
+    f, log_likelihood = predictive.means(), predictive.log_densities(y)
+    weights = special.softmax(-log_likelihood if reweights else np.zeros_like(f), axis=0)
+    is_uneven = 1 / np.sum(weights**2, axis=0) < LEAST_EFFECTIVE_SHARE * len(f)
     return Assessment(
-        targets,
+        y,
         np.sum(weights * f, axis=0),
-        np.sum(weights * predictive.each.cdf(targets), axis=0),
+        np.sum(weights * predictive.ranks(y, np.random.default_rng(0)), axis=0),
         special.logsumexp(log_likelihood, axis=0, b=weights),
-        1 / np.sum(weights**2, axis=0) < LEAST_EFFECTIVE_SHARE * len(f),
+        (is_uneven | (log_likelihood.var(axis=0) > LARGEST_VARIANCE)) & reweights,
     )
+
+
+def assess_left_out(posterior: Posterior, chosen: NDArray, may_refit: bool) -> Assessment | None:
+    """Rows that the fit leans on too much for reweighting are really left out, a fold at a time.
+
+    None if that is needed and cannot be done.
+    """
+    codes, y, _ = posterior.training_rows()
+    found = assess(posterior, codes[chosen], y[chosen], reweights=True)
+    doubtful = np.random.default_rng(0).permutation(np.flatnonzero(found.needs_refit))
+    if len(doubtful) and not (may_refit and can_refit(posterior) and len(y) >= FOLDS):
+        return None
+    folds = math.ceil(FOLDS * len(chosen) / len(y))  # A sample of a long table needs fewer.
+    for fold in filter(len, np.array_split(doubtful, folds)):
+        rows = chosen[fold]
+        without = refit(posterior, ~np.isin(np.arange(len(y)), rows))
+        for whole, part in zip(found[:-1], assess(without, codes[rows], y[rows]), strict=False):
+            whole[fold] = part
+    return found

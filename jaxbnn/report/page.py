@@ -10,7 +10,7 @@ from jaxbnn import __version__
 from jaxbnn.posterior import diagnostics
 from jaxbnn.posterior.posterior import Posterior
 from jaxbnn.report import figures
-from jaxbnn.report.assessment import assess
+from jaxbnn.report.assessment import assess, assess_left_out, judged_rows
 from jaxbnn.report.effects import LEVEL, effects
 from jaxbnn.report.html import render
 from jaxbnn.tables.columns import Category, Column, Date, Duration, Quantity, Unused
@@ -18,23 +18,29 @@ from jaxbnn.tables.training import TrainingRows
 
 MOST_BARS = 25
 MOST_EFFECTS = 12
+MOST_OUTLIERS = 100
 
 
 def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
     """The figures judge the `test` rows if given, and otherwise training rows, each left out.
 
-    People pass the page on, so it shows no single row and nothing of the file.
+    People pass the page on, so it shows no single row's values and nothing of the file.
     """
     rows = posterior.training_rows() if posterior.has_training_rows or test is None else test
     target, used = posterior.encoding.target.name, posterior.encoding.used
     is_sampled = posterior.summary().kind == "posterior"
-    assessments = {}
+    assessments, outliers, left_out = {}, np.zeros(0, int), None
     if posterior.has_training_rows:
-        assessments["Training rows"] = assess(posterior, rows, leave_out=False)
-        if is_sampled:  # Only draws of the posterior itself can be reweighted to leave a row out.
-            assessments["Training rows, each left out"] = assess(posterior, rows, leave_out=True)
+        is_gross = posterior.outliers() > 0.5
+        outliers = np.flatnonzero(is_gross) + 1
+        chosen = judged_rows(~(is_gross if rows.is_fitted is None else is_gross[rows.is_fitted]))
+        assessments["Training rows"] = assess(posterior, rows.codes[chosen], rows.y[chosen])
+        # Only draws of the posterior itself can be reweighted. Test rows make refits needless.
+        if is_sampled and (left_out := assess_left_out(posterior, chosen, test is None)):
+            assessments["Training rows, each left out"] = left_out
     if test is not None:
-        assessments["Test rows"] = assess(posterior, test, leave_out=False)
+        chosen = judged_rows(np.ones(len(test.y), bool))
+        assessments["Test rows"] = assess(posterior, test.codes[chosen], test.y[chosen])
     *_, judged = assessments.values()
 
     inclusion = pd.Series(posterior.inclusion(), posterior.columns)
@@ -55,6 +61,9 @@ def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
         judged=judged,
         has_test=test is not None,
         is_sampled=is_sampled,
+        left_out=left_out,
+        outliers=outliers.tolist(),
+        most_outliers=MOST_OUTLIERS,
         fit_figure=figures.fit_figure(judged, target),
         calibration_figure=figures.calibration_figure(judged),
         inclusion_figure=figures.inclusion_figure(ranked[:MOST_BARS]),
@@ -72,7 +81,8 @@ def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
 
 def _traces(posterior: Posterior, rows: TrainingRows) -> dict[str, NDArray]:
     quartiles = np.argsort(rows.y)[np.arange(1, 4) * len(rows.y) // 4]
-    _, f, noise, _ = posterior.at_codes(rows.codes[quartiles])
+    own = posterior.at_codes(rows.codes[quartiles])
+    f, noise = own.curves(), own.noise_level
     return {
         "f at a row with a low target": f[..., 0],
         "f at a row with a high target": f[..., 2],

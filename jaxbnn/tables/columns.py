@@ -7,7 +7,7 @@ into the network's inputs. Columns are frozen dataclasses of plain JSON values.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -22,13 +22,15 @@ from jaxbnn.tables.style import Style
 from jaxbnn.tables.text import TRUTH_VALUES, as_text, is_filled
 
 CYCLES = {"day": dates.DAY, "week": 7 * dates.DAY, "year": 365.2425 * dates.DAY}
-TOO_NARROW = "Intervals for those rows leave out that uncertainty."
+STAND_INS = 24  # Quantiles of a column.
 FAR = 0.5  # Beyond the training rows' span, in its widths.
 
 
 @dataclass(frozen=True)
 class Column(ABC):
     name: str
+    # The codes that an unknown cell may stand for. Without any, `expand` gives it one value.
+    stand_ins: Sequence[float] = field(default_factory=list, kw_only=True)
 
     kind: ClassVar[str]
 
@@ -56,6 +58,11 @@ class Column(ABC):
     def width(self) -> int:
         return self.expand(np.empty(0)).shape[1]
 
+    def _in_place(self, with_stand_ins: str, without: str) -> str:
+        if self.stand_ins:
+            return f"{with_stand_ins}, which widens the intervals."
+        return f"{without}. Intervals leave out that uncertainty until you fit again."
+
 
 @dataclass(frozen=True)
 class Unused(Column):
@@ -74,7 +81,7 @@ class Unused(Column):
 
 @dataclass(frozen=True)
 class Quantity(Column):
-    """Gaps take the value `fill`. If the training rows had any, a second input marks them."""
+    """If the training rows had gaps, they take the value `fill` and a second input marks them."""
 
     fill: float = 0.0
     marks_gaps: bool = False
@@ -93,7 +100,11 @@ class Quantity(Column):
         if not len(known):
             return self
         median = float(np.quantile(known, 0.5, method="lower"))
-        return replace(self, fill=median, marks_gaps=len(known) < len(codes), span=span_of(known))
+        marks_gaps = len(known) < len(codes)
+        stand_ins = [] if marks_gaps else _round_quantiles(known)
+        return replace(
+            self, fill=median, marks_gaps=marks_gaps, span=span_of(known), stand_ins=stand_ins
+        )
 
     def expand(self, codes: NDArray) -> NDArray:
         gaps = np.isnan(codes)
@@ -105,12 +116,12 @@ class Quantity(Column):
         if not self.marks_gaps and np.isnan(codes).any():
             notes.append(
                 f"Column {quoted(self.name)} has no value in {rows_of(cells[np.isnan(codes)])}, so "
-                f"its median in the training rows was used. {TOO_NARROW}"
+                f"{self._in_place('it is averaged over the training values', 'its median is used')}"
             )
         if (is_far := self._is_far(codes)).any():
             notes.append(
                 f"{first_cell(cells[is_far])}, far outside the training rows, which lie within "
-                f"{self._shown_span()}. Nothing that was fitted supports a prediction there."
+                f"{self._shown_span()}. Predictions there rest on the prior alone."
             )
         return notes
 
@@ -276,10 +287,12 @@ class Category(Column):
             return []
         levels = [quoted(level) if level else "no value" for level in unseen.unique()]
         seen = "rare or unseen" if self.unlisted else "unseen"
-        stand_in = "a rare" if self.is_pooled else "an average"
+        treated = "treated as a rare category."
+        if not self.is_pooled:
+            treated = self._in_place("treated as a new category", "treated as an average category")
         return [
             f"Column {quoted(self.name)} has {listed(levels)} in {rows_of(unseen)}, {seen} in "
-            f"the training rows and treated as {stand_in} category. {TOO_NARROW}"
+            f"the training rows and {treated}"
         ]
 
     def restore(self, codes: NDArray) -> Any:
@@ -288,6 +301,23 @@ class Category(Column):
     def without_rare_values(self) -> Self:
         kept = self.levels[: len(self.shares) - self.is_pooled]
         return replace(self, levels=kept, unlisted=self.count - len(kept))
+
+
+def _round_quantiles(values: NDArray) -> list[float]:
+    """Evenly spaced, and rounded so as to give away no value that few rows share."""
+    shares = (np.arange(STAND_INS) + 0.5) / STAND_INS
+    found = np.quantile(values, shares, method="inverted_cdf")
+    distinct, counts = np.unique(values, return_counts=True)
+    # Each is rounded by about its distance from the median, which suits skewed values too.
+    distances = abs(found / 2 - found[STAND_INS // 2] / 2)
+    if not distances.any():
+        return found[:1].tolist()
+    least = np.median(distances[distances > 0])
+    steps = np.maximum(10 ** np.floor(np.log10(np.maximum(distances, least))), np.finfo(float).tiny)
+    is_common = counts[np.searchsorted(distinct, found)] * STAND_INS >= max(len(values), 100)
+    return np.where(
+        is_common | (len(distinct) <= 2), found, steps * np.round(found / steps)
+    ).tolist()
 
 
 def span_of(values: NDArray) -> list[float] | None:

@@ -63,6 +63,11 @@ class Encoding:
         """The network's (rows, inputs), before standardising."""
         return np.hstack([c.expand(part) for c, part in zip(self.used, codes.T, strict=True)])
 
+    def unknown(self, codes: NDArray) -> NDArray[np.bool_]:
+        """(rows, inputs): those of cells that need a column's `stand_ins`."""
+        is_unknown = np.isnan(codes) & [bool(column.stand_ins) for column in self.used]
+        return np.repeat(is_unknown, [column.width for column in self.used], axis=1)
+
     def restore(self, codes: NDArray) -> pd.DataFrame:
         """A table of the used columns that reads as these codes."""
         pairs = zip(self.used, codes.T, strict=True)

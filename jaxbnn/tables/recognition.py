@@ -166,7 +166,9 @@ def _category(text: pd.Series, style: Style) -> Recognised:
             f"Column {quoted(text.name)} has no value in {rows_of(text[text == ''])}. Those rows "
             "are kept, as a category of their own."
         )
-    column = Category(str(text.name), levels, [size / len(text) for size in sizes])
+    stand_ins = list(range(len(levels))) if len(levels) == len(sizes) else []  # Else it is rare.
+    shares = [size / len(text) for size in sizes]
+    column = Category(str(text.name), levels, shares, stand_ins=stand_ins)
     return column, column.read(text, style), notes
 
 

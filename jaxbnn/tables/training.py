@@ -21,6 +21,7 @@ from jaxbnn.tables.totals import summary_rows
 class TrainingRows(NamedTuple):
     codes: NDArray  # (rows, used columns), as `Encoding.read` gives them.
     y: NDArray
+    is_fitted: NDArray | None = None  # For each row that was given, unless all are.
 
 
 def read_training(x: Any, y: Any) -> tuple[Encoding, TrainingRows, list[str]]:
@@ -32,11 +33,15 @@ def read_training(x: Any, y: Any) -> tuple[Encoding, TrainingRows, list[str]]:
         y = y.iloc[:, 0]
     is_named = isinstance(x, pd.DataFrame | Table)
     if is_named:
-        x, y, notes = _without_summaries(x, y) if isinstance(x, pd.DataFrame) else (x, y, [])
+        if isinstance(x, pd.DataFrame):
+            x, y, is_fitted, notes = _without_summaries(x, y)
+        else:  # A file's rows are numbered from 1.
+            is_fitted, notes = np.bincount(x.cells.index - 1) > 0, []
         style, found = x.style, _recognise_table(x, y)
     else:
         inputs, y = checks.training_data(x, y, allows_gaps=True)
         style, found, notes, y = Style(), _describe_array(inputs), [], pd.Series(y, name="y")
+        is_fitted = np.ones(len(y), bool)
     targets, target = read_targets(Number(str(y.name)), y, len(y), style)
     targets = suspects.without_rounding(targets)
     target = replace(target, span=span_of(targets))
@@ -46,7 +51,8 @@ def read_training(x: Any, y: Any) -> tuple[Encoding, TrainingRows, list[str]]:
     if not encoding.used:
         raise ValueError(f"No column is left to predict from. {' '.join(notes[:5])}")
     codes = np.column_stack([own for column, own, _ in found if not isinstance(column, Unused)])
-    return encoding, TrainingRows(codes, targets.copy()), notes + suspects.gap_marks(y, targets)
+    rows = TrainingRows(codes, targets.copy(), None if is_fitted.all() else is_fitted)
+    return encoding, rows, notes + suspects.gap_marks(y, targets)
 
 
 def data_rows(table: Table, y: pd.Series) -> tuple[NDArray[np.bool_], list[str]]:
@@ -60,7 +66,7 @@ def data_rows(table: Table, y: pd.Series) -> tuple[NDArray[np.bool_], list[str]]
     return ~is_summary, [note] * bool(is_summary.any())
 
 
-def _without_summaries(x: pd.DataFrame, y: Any) -> tuple[Table, pd.Series, list[str]]:
+def _without_summaries(x: pd.DataFrame, y: Any) -> tuple[Table, pd.Series, NDArray, list[str]]:
     if x.empty:
         raise ValueError("The table has no rows or no inputs. Give at least one of each.")
     if not isinstance(y, pd.Series) or len(y) != len(x):
@@ -74,7 +80,7 @@ def _without_summaries(x: pd.DataFrame, y: Any) -> tuple[Table, pd.Series, list[
     is_data, more = data_rows(table, y)
     # A label among numbers or truth values has made their column one of objects.
     kept = x if is_data.all() else x[is_data].infer_objects()
-    return table._replace(cells=kept), y[is_data], notes + more
+    return table._replace(cells=kept), y[is_data], is_data, notes + more
 
 
 def _recognise_table(table: Table, y: pd.Series) -> list[Recognised]:

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from jaxbnn.likelihoods.normal import Normal
+from jaxbnn.likelihoods import Robust
 
 LARGEST_DEPARTURE = 3.5  # In standard errors.
 
 
 @dataclass(frozen=True)
-class Blunt(Normal):
-    """It breaks the corner moves, which now take each row for a quarter of one."""
+class Blunt(Robust):
+    """It breaks the moves on f, which now take each row for a ninth of one."""
 
-    def augment(self, rng_key, y, f, noise, shape):
-        return y, noise**-2 / 4
+    def redraw(self, uniforms, fit, trial):
+        new = super().redraw(uniforms, fit, trial)
+        return new._replace(rows=new.rows._replace(precisions=new.rows.precisions / 9))
 
 
 @pytest.fixture
@@ -39,4 +40,4 @@ def test_the_truth_ranks_like_a_draw(case, largest_departure):
 
 @pytest.mark.slow
 def test_a_broken_kernel_is_caught(largest_departure):
-    assert largest_departure("hybrid", likelihood=Blunt()) > LARGEST_DEPARTURE
+    assert largest_departure("atoms", likelihood=Blunt()) > LARGEST_DEPARTURE

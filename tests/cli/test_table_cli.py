@@ -22,7 +22,7 @@ from jaxbnn.posterior.predictive import Predictive
 from jaxbnn.report.assessment import assess
 from jaxbnn.report.effects import effects
 from jaxbnn.report.figures import effect_figure
-from jaxbnn.tables.training import TrainingRows, read_training
+from jaxbnn.tables.training import read_training
 
 ODD_NAME = "<script>$\\frac{luck}$ & \x01</script>"
 FLAGS = [f"--{name}={value}" for name, value in OPTIONS.items()]
@@ -197,15 +197,11 @@ def test_the_report_is_complete_and_keeps_names_as_text(folder, tmp_path):
 
 def test_leaving_rows_out_moves_the_error_towards_that_on_new_rows():
     posterior = fitted()[0]
-    inside, left_out = (
-        assess(posterior, posterior.training_rows(), leave_out) for leave_out in (False, True)
-    )
+    inside, left_out = (assess(posterior, *posterior.training_rows()[:2], own) for own in (0, 1))
     np.testing.assert_allclose(inside.log_density, posterior.log_density(X, Y))
     low, high = posterior.interval(X, 0.5, of="y")
     assert inside.coverage(0.5) == np.mean((low < Y) & (high > Y))
-    new = assess(
-        posterior, TrainingRows(posterior.encoding.read(NEW)[0], NEW["price"].values), False
-    )
+    new = assess(posterior, posterior.encoding.read(NEW)[0], NEW["price"].values)
     assert abs(left_out.rmse - new.rmse) < abs(inside.rmse - new.rmse)
 
 

@@ -134,7 +134,7 @@ def test_a_damaged_only_checkpoint_starts_again(tmp_path):
         (lambda run: storage.write(newest(run, "state"), FORMAT, 1, {}, {}), "another fit"),
         (lambda run: (run / "run.json").write_text("[1]"), "run.json is damaged"),
         (
-            lambda run: (run / "run.json").write_text('{"format": "jaxbnn run", "version": 2}'),
+            lambda run: (run / "run.json").write_text('{"format": "jaxbnn run", "version": 9}'),
             "Upgrade jaxbnn",
         ),
     ],

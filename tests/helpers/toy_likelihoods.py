@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import special, stats
 
+from jaxbnn.core.augmentation import Augmented
 from jaxbnn.core.likelihood import Likelihood
 
 
@@ -14,6 +15,7 @@ from jaxbnn.core.likelihood import Likelihood
 class Probit(Likelihood):
     name = "probit"
     is_additive, is_discrete = False, True
+    row_variates = 1
 
     def log_density(self, y, f, noise, shape):
         return jax.scipy.special.log_ndtr((2 * y - 1) * f)
@@ -27,9 +29,9 @@ class Probit(Likelihood):
     def predictive(self, f, noise, shape):
         return stats.Binomial(n=1, p=np.clip(special.ndtr(f), 1e-12, 1 - 1e-12))
 
-    def augment(self, rng_key, y, f, noise, shape):
-        sign = 2 * y - 1
-        return f + sign * jax.random.truncated_normal(rng_key, -sign * f, 40, f.shape), jnp.ones(())
+    def augment(self, uniforms, y, f, noise, shape):
+        sign, special = 2 * y - 1, jax.scipy.special
+        return Augmented(f - sign * special.ndtri(uniforms[0] * special.ndtr(sign * f)))
 
 
 @dataclass(frozen=True)

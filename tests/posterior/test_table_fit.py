@@ -24,13 +24,13 @@ def posterior():
 def varying_noise(posterior, monkeypatch):
     """A noise that grows with the first input, area."""
 
-    evaluate = posterior._at
+    evaluate = posterior.at_codes
 
     def with_varying_noise(inputs):
         own = evaluate(inputs)
         return own._replace(noise=own.noise * inputs[:, 0] / 100)
 
-    monkeypatch.setattr(posterior, "_at", with_varying_noise)
+    monkeypatch.setattr(posterior, "at_codes", with_varying_noise)
 
 
 def test_text_and_booleans_are_learned_and_the_identifier_is_not(posterior):

@@ -21,6 +21,7 @@ TABLE = pd.DataFrame(
 
 
 def train(table, **flags):
+    table = table.set_axis(range(1, len(table) + 1)) if flags else table  # As a file counts.
     x = table.drop(columns="sales")
     return read_training(Table.of(x, Dialect(**flags)) if flags else x, table["sales"])
 

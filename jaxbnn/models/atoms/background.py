@@ -1,8 +1,7 @@
 """The smooth part of f: polynomials in one input, drawn as straight pieces between knots.
 
-Each piece is a ramp, so the background is a ReLU network too. The polynomials are orthogonal
-over the training rows, to the constant as well, which lets `marginal.py` integrate their weights
-out without a larger factorisation.
+Each piece is a ramp, so the background is a ReLU network too. The polynomials are orthonormal
+over the training rows, and orthogonal to the constant.
 """
 
 from typing import NamedTuple, Self
@@ -18,6 +17,7 @@ from jaxbnn.models.quantiles import NARROWEST_IN_FLOAT32, NEAR_ZERO
 
 PIECES_A_TERM = 4
 ROWS_A_PIECE = 3  # At least.
+WIDE_GAP = 1 / 8  # Of the range.
 
 
 class Background(NamedTuple):
@@ -29,14 +29,14 @@ class Background(NamedTuple):
     pieces: Ramp
     rises: Array  # (pieces, terms)
     offsets: Array
-    norms: Array  # Each term's sum of squares: the number of rows, or 0.
-    with_y: Array
+    gram: Array  # The terms' products with each other,
+    border: Array  # and with the constant and y.
 
     @classmethod
     def of(cls, x: NDArray, y: NDArray, terms: int) -> Self:
         """The background for rows `x`, which must have one column unless `terms` is 0."""
         count = PIECES_A_TERM * terms
-        knots = _knots(x[:, 0], count)
+        knots = round_knots(x[:, 0], count)
         used = len(knots) - 1
         values, with_y = np.zeros((count + 1, terms)), np.zeros(terms)
         low, high = np.zeros(count), np.ones(count)
@@ -49,8 +49,19 @@ class Background(NamedTuple):
             with_y = hats_with_y @ values[: used + 1]
         shape = count, 1 + tilt_count(x.shape[1])
         pieces = Ramp(*jax.device_put((np.zeros(shape, int), np.ones(shape), low, high)))
-        norms = len(y) * values.any(axis=0).astype(float)
-        return cls(pieces, *jax.device_put((np.diff(values, axis=0), values[0], norms, with_y)))
+        gram, border = np.diag(len(y) * 1.0 * values.any(axis=0)), np.stack([0 * with_y, with_y])
+        return cls(pieces, *jax.device_put((np.diff(values, axis=0), values[0], gram, border)))
+
+    def at(self, x: NDArray) -> NDArray:
+        """(rows, terms) values at one input."""
+        low, high, rises, offsets = jax.device_get((*self.pieces[2:], self.rises, self.offsets))
+        used, values = np.flatnonzero(rises.any(axis=1)), np.zeros((len(x), len(offsets)))
+        for term in range(len(offsets) * bool(len(used))):
+            steps = np.append(0, rises[used, term].cumsum())
+            values[:, term] = np.interp(
+                x, np.append(low[used[0]], high[used]), offsets[term] + steps
+            )
+        return values
 
     def added_to(
         self, constant: Array, weights: Array, placed: Ramp, term_weights: Array
@@ -63,8 +74,8 @@ class Background(NamedTuple):
         )
 
 
-def _knots(x: NDArray, pieces: int) -> NDArray:
-    """Round numbers near distinct values at even ranks, none too close together for float32.
+def round_knots(x: NDArray, pieces: int) -> NDArray:
+    """Round numbers near distinct values at about even ranks, none too close together for float32.
 
     Draws are saved with their knots, which must therefore be no copy of the rows.
     """
@@ -72,7 +83,11 @@ def _knots(x: NDArray, pieces: int) -> NDArray:
     pieces = min(pieces, len(distinct) - 1, max(len(x) // ROWS_A_PIECE, 1))
     if not pieces:
         return distinct[:1]
-    ranks = np.linspace(0, len(distinct) - 1, pieces + 1).round().astype(int)
+    # A piece that crossed a wide gap would force the gap's slope on the rows beside it.
+    is_wide = np.diff(distinct) > np.ptp(distinct) * WIDE_GAP
+    places = np.append(0, np.cumsum(1 + is_wide * 2 * len(distinct) / pieces))
+    even = np.interp(np.linspace(0, places[-1], pieces + 1), places, np.arange(len(places)))
+    ranks = np.unique(even.round().astype(int))
     gaps = np.pad(np.diff(values := distinct[ranks]), 1, "edge")
     about = distinct[np.minimum(ranks + 2, ranks[-1])] - distinct[np.maximum(ranks - 2, 0)]
     # A knot stays nearer to its own value than to another's, or no row might pin it down.

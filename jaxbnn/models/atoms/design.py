@@ -4,7 +4,7 @@ A design turns a ramp into a *footprint*, a vector from which its products with 
 with the constant and with y follow. All of this needs float64: see `marginal.py`.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,16 +20,24 @@ class RowDesign(NamedTuple):
 
     x: Array  # (inputs, rows)
     y: Array
+    roots: Any = 1.0  # Of the rows' weights, by which footprints and y are multiplied.
 
     @classmethod
     def of(cls, x: NDArray, y: NDArray) -> Self:
         return cls(*jax.device_put((x.T, y)))
 
+    def weighted(self, y: Array, weights: Array) -> Self:
+        return self._replace(y=y * jnp.sqrt(weights), roots=jnp.sqrt(weights))
+
+    def total(self, ramps: Ramp, weights: Array) -> Array:
+        """The weighted sum of ramps in every row."""
+        return weights @ jax.vmap(self.footprint)(ramps)
+
     def footprint(self, ramp: Ramp) -> Array:
         # XLA's CPU loops are scalar if a gather is fused into them.
         columns = jax.lax.optimization_barrier([self.x[own] for own in ramp.inputs])
         along = sum(slope * column for slope, column in zip(ramp.slopes, columns, strict=True))
-        return jnp.clip((along - ramp.low) * (1 / (ramp.high - ramp.low)), 0, 1)
+        return self.roots * jnp.clip((along - ramp.low) * (1 / (ramp.high - ramp.low)), 0, 1)
 
     def products(self, footprint: Array, others: Array) -> Array:
         return others @ footprint
@@ -39,7 +47,7 @@ class RowDesign(NamedTuple):
 
     def totals(self, footprint: Array) -> Array:
         """The products with the constant and with y."""
-        return jnp.stack([footprint.sum(), footprint @ self.y])
+        return jnp.stack([jnp.sum(footprint * self.roots), footprint @ self.y])
 
 
 # Columns of a row of running sums. Sums of x and x² each have a coarse and a fine part.
@@ -59,9 +67,23 @@ class SortedDesign(NamedTuple):
     def of(cls, x: NDArray, y: NDArray, padding: int = 0) -> Self:
         order = np.argsort(x[:, 0], kind="stable")
         x, y = x[order, 0], y[order]
-        terms = np.stack([np.ones_like(x), *_split(x), *_split(x * x), y, x * y], axis=1)
-        sums = np.pad(terms, ((1, padding), (0, 0))).cumsum(axis=0)
+        sums = np.pad(_terms(x, y, np.ones_like(x), np), ((1, padding), (0, 0))).cumsum(axis=0)
         return cls(*jax.device_put((np.pad(x, (0, padding), constant_values=np.inf), sums)))
+
+    def weighted(self, y: Array, weights: Array) -> Self:
+        """Both are in the order of `x`, and padding has no weight."""
+        terms = _terms(jnp.nan_to_num(self.x, posinf=0), y, _split(weights, jnp)[0], jnp)
+        return self._replace(sums=jnp.pad(terms.cumsum(axis=0), ((1, 0), (0, 0))))
+
+    def total(self, ramps: Ramp, weights: Array) -> Array:
+        """The weighted sum of ramps in every row, from the changes of its slope."""
+        ends, slopes = jnp.append(ramps.low, ramps.high), weights / (ramps.high - ramps.low)
+        changes = jnp.append(slopes, -slopes)[:, None] * jnp.column_stack([ends**0, ends])
+        placed = (
+            jnp.zeros((len(self.x), 2)).at[_count_below(self.x, ends)].add(changes, mode="drop")
+        )
+        slope, offset = placed.cumsum(axis=0).T
+        return slope * jnp.nan_to_num(self.x, posinf=0) - offset
 
     def footprint(self, ramp: Ramp) -> Array:
         ends = jnp.stack([ramp.low, ramp.high])
@@ -129,11 +151,18 @@ def _between(start: Array, end: Array) -> Array:
     return jnp.where(end[COUNT] > start[COUNT], end - start, 0)
 
 
-def _split(terms: NDArray) -> tuple[NDArray, NDArray]:
+def _terms(x: Any, y: Any, weights: Any, xp: Any) -> Any:
+    """What each row adds to the running sums."""
+    moments = *_split(weights * x, xp), *_split(weights * x * x, xp)
+    return xp.stack([weights, *moments, weights * y, weights * x * y], axis=1)
+
+
+def _split(terms: Any, xp: Any) -> tuple[Any, Any]:
     """A coarse part whose running sums are exact, and the small rest.
 
     A narrow ramp divides differences of these sums by its squared width, about 1e-10.
     """
-    unit = 2.0 ** (np.frexp(np.abs(terms).sum())[1] - 50)
-    coarse = np.round(terms / unit) * unit
+    exponent = xp.frexp(abs(terms).sum())[1].astype(np.int64) - 50
+    unit = ((exponent + 1023) << 52).view(np.float64)  # A power of 2, which XLA's pow may miss.
+    coarse = xp.round(terms / unit) * unit
     return coarse, terms - coarse

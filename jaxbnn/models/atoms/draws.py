@@ -30,23 +30,25 @@ class AtomDraws(Draws):
     slopes: NDArray  # (..., slots, terms)
     low: NDArray  # (..., slots)
     high: NDArray  # (..., slots)
+    noise_edges: Any = None  # If the noise varies: (..., bins - 1) values of the only input,
+    noises: Any = None  # and the noise in each bin.
 
     kind = "atoms"
-    stored_as = "constant", "weights", "inputs", "slopes", "low", "high"
+    stored_as = "constant", "weights", "inputs", "slopes", "low", "high", "noise_edges", "noises"
     needs_float64 = True  # A narrow ramp divides a difference of inputs by its width.
 
     @classmethod
     def restored(cls, arrays: dict[str, NDArray], network: Any) -> Self:
-        return cls(network.inputs, *(arrays[name] for name in cls.stored_as))
+        return cls(network.inputs, *(arrays[name] for name in cls.stored_as if name in arrays))
 
     @classmethod
-    def packed(cls, columns: int, constant: Any, weights: Any, ramps: Any) -> Self:
+    def packed(cls, columns: int, constant: Any, weights: Any, ramps: Any, *noise: Any) -> Self:
         """Keep only as many slots as the largest draw fills."""
         kept = filled_first(np.asarray(weights), 1)
         arrays = [np.asarray(array)[kept] for array in (weights, *ramps)]
         empty = arrays[0] == 0
         arrays[-2][empty], arrays[-1][empty] = 0, 1  # Any ramp will do, if it has a width.
-        return cls(columns, np.asarray(constant), *arrays)
+        return cls(columns, np.asarray(constant), *arrays, *map(np.asarray, noise))
 
     @property
     def network(self) -> Network:
@@ -79,7 +81,10 @@ class AtomDraws(Draws):
         along = jnp.sum(self.slopes * x[:, self.inputs], axis=-1)
         gains = jax.lax.optimization_barrier(1 / (self.high - self.low))
         ramps = jnp.clip((along - self.low) * gains, 0, 1)
-        return Outputs(self.constant + jnp.sum(ramps * self.weights, axis=1))
+        f = self.constant + jnp.sum(ramps * self.weights, axis=1)
+        if self.noises is None:
+            return Outputs(f)
+        return Outputs(f, self.noises[jnp.searchsorted(self.noise_edges, x[:, 0])])
 
     def evaluate(self, x: NDArray) -> Outputs:
         """With one input a draw is linear between its ramps' ends, which is five times as fast."""
@@ -89,7 +94,9 @@ class AtomDraws(Draws):
         ascending = x[order, 0]  # Interpolation is several times faster in order.
         for draw, knots in self._knots.items():
             outputs[draw][order] = np.interp(ascending, *knots)
-        return Outputs(outputs)
+        if self.noises is None:
+            return Outputs(outputs)
+        return Outputs(outputs, self.noises[..., np.searchsorted(self.noise_edges[0, 0], x[:, 0])])
 
     @cached_property
     def _knots(self) -> dict[tuple[int, ...], tuple[NDArray, NDArray]]:
@@ -108,5 +115,8 @@ class AtomDraws(Draws):
 
     def with_slots(self, count: int) -> Self:
         slots = np.minimum(np.arange(count), self.weights.shape[2] - 1)
-        padded = jax.tree.map(lambda part: part[:, :, slots] if part.ndim > 2 else part, self)
-        return replace(padded, weights=padded.weights * (slots == np.arange(count)))
+        names = "weights", "inputs", "slopes", "low", "high"
+        padded = {name: getattr(self, name)[:, :, slots] for name in names}
+        return replace(
+            self, **padded | {"weights": padded["weights"] * (slots == np.arange(count))}
+        )

@@ -14,9 +14,11 @@ from jaxbnn.core.arrays import Key
 from jaxbnn.core.draws import SLOTS_AT_ONCE
 from jaxbnn.core.model import Prior
 from jaxbnn.core.network import Network
+from jaxbnn.core.noise import NOISE_FLOOR
 from jaxbnn.models.atoms import ramps
 from jaxbnn.models.atoms.background import Background
 from jaxbnn.models.atoms.draws import AtomDraws
+from jaxbnn.models.atoms.tilt import TERMS, Bins
 from jaxbnn.models.quantiles import Quantiles, without_data
 from jaxbnn.support.checks import number_between
 from jaxbnn.support.options import Positive, Share, between, whole
@@ -66,6 +68,7 @@ class Atoms(Prior):
     largest_correlation: float = 0.9
 
     name = "atoms"
+    default_likelihood = "robust"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,7 +138,7 @@ class Atoms(Prior):
         return marks
 
     def simulate(self, rng: np.random.Generator, x: NDArray) -> AtomDraws:
-        """One draw for these training inputs."""
+        """One draw for these training inputs, with the noise of targets whose spread is 1."""
         inputs = x.shape[1]
         marks: Any = self.sample_marks(rng, inputs)
         hyper: Any = rng.uniform(size=HYPER_MARKS)
@@ -153,6 +156,10 @@ class Atoms(Prior):
                 _place_all(np.pad(marks, (spare, (0, 0))), Quantiles.of(x)),
                 jnp.asarray(rng.normal(0, np.exp(self.log_term_scales(hyper, terms)))),
             )
+            if inputs == 1:
+                bins, noise = Bins.of(x[:, 0]), NOISE_FLOOR + abs(rng.normal())
+                tilts = bins.tilts(bins.from_standard(jnp.asarray(rng.normal(size=1 + TERMS))))
+                parts += bins.edges, noise * jnp.exp(tilts)  # type: ignore[assignment]
         return AtomDraws.packed(
             inputs, *jax.tree.map(lambda own: np.asarray(own)[None, None], parts)
         )

@@ -6,7 +6,6 @@ from typing import Annotated, Self
 from jaxbnn.core.devices import has_accelerator
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.model import Sampler, Settings
-from jaxbnn.likelihoods.normal import Normal
 from jaxbnn.models.atoms.prior import Atoms
 from jaxbnn.models.atoms.program import LARGEST_CAPACITY, AtomProgram
 from jaxbnn.models.atoms.state import AtomDensity
@@ -43,8 +42,7 @@ class ReversibleJump(Sampler):
     prior_family = default_prior = Atoms
 
     def accepts(self, likelihood: Likelihood) -> bool:
-        """Its inner products are summed once, with equal weights."""
-        return isinstance(likelihood, Normal)
+        return likelihood.has_augmentation
 
     def complete(self, settings: Settings) -> Self:
         return self.for_shape(settings.rows, settings.inputs)

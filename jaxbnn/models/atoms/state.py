@@ -1,7 +1,7 @@
 """The atoms prior and the marginal likelihood, joined into a posterior over sets of marks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import jax
@@ -12,16 +12,31 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jaxbnn.core.arrays import Flag, Scalar, stored_as
+from jaxbnn.core.data import Data
+from jaxbnn.core.likelihood import Likelihood, Shape
 from jaxbnn.core.noise import log_noise_prior, noise_from_log
+from jaxbnn.likelihoods.normal import Normal
 from jaxbnn.mcmc import marginal
 from jaxbnn.mcmc.mixing import diagnosed_rows
 from jaxbnn.models.atoms.background import Background
 from jaxbnn.models.atoms.design import Design, RowDesign, SortedDesign
 from jaxbnn.models.atoms.prior import Atoms
 from jaxbnn.models.atoms.ramps import SCALE
+from jaxbnn.models.atoms.tilt import BINS, Bins, Coordinates
 from jaxbnn.models.quantiles import Quantiles
 
 BORDER = 2  # The Gram matrix ends with the constant, then y.
+
+
+class Table(NamedTuple):
+    """The rows one by one, for a likelihood that weights them anew in every sweep."""
+
+    y: Array
+    is_real: Array  # 1 for a row, 0 for padding.
+    is_usual: Array
+    terms: Float[Array, "rows terms"]  # Of the background.
+    bins: Array  # Each row's among `noise_bins`.
+    noise_bins: Bins
 
 
 class AtomData(NamedTuple):
@@ -31,6 +46,7 @@ class AtomData(NamedTuple):
     border: Array  # The Gram matrix of the constant and y.
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
     diagnosed: RowDesign  # The rows at which f is watched.
+    table: Table | None
 
     @classmethod
     def of(
@@ -44,7 +60,38 @@ class AtomData(NamedTuple):
         border, noise = jax.device_put((products, np.asarray(noise_scale, np.float64)))
         watched = diagnosed_rows(len(y))
         diagnosed = RowDesign.of(x[watched], y[watched])
-        return cls(design, Quantiles.of(x, padding), background, border, noise, diagnosed)
+        return cls(design, Quantiles.of(x, padding), background, border, noise, diagnosed, None)
+
+    def with_table(self, data: Data) -> Self:
+        x, y = np.asarray(data.x, np.float64)[:, 0], np.asarray(data.y, np.float64)
+        order = np.argsort(x, kind="stable") if self.inputs == 1 else np.arange(len(y))
+        is_usual = np.ones(len(y), bool) if data.is_usual is None else data.is_usual
+        bins, padding = Bins.of(x), self.quantiles.values.shape[1] - len(y)
+        columns = (
+            y,
+            np.ones(len(y)),
+            is_usual,
+            self.background.at(x),
+            np.searchsorted(bins.edges, x),
+        )
+        padded = [np.pad(own[order], [(0, padding), (0, 0)][: own.ndim]) for own in columns]
+        usual = np.column_stack([np.ones(len(y)), y * is_usual])  # For the start and annealing.
+        return self._replace(
+            table=jax.device_put(Table._make([*padded, bins])),
+            border=jax.device_put(usual.T @ usual),
+        )
+
+    def weighted(self, y: Array, weights: Array) -> Self:
+        """With these targets, and all inner products weighted."""
+        assert self.table is not None
+        columns = jnp.column_stack([self.table.terms, jnp.ones_like(y), y])
+        products = (columns * weights[:, None]).T @ columns
+        gram, border = jnp.split(products[:, :-BORDER], [len(products) - BORDER])
+        return self._replace(
+            design=self.design.weighted(y, weights),
+            background=self.background._replace(gram=gram, border=border),
+            border=products[-BORDER:, -BORDER:],
+        )
 
     @property
     def rows(self) -> Array:
@@ -55,7 +102,7 @@ class AtomData(NamedTuple):
         return len(self.quantiles.values)
 
 
-@stored_as("marks active log_noise hyper")
+@stored_as("marks active log_noise hyper shape tilt")
 class Position(NamedTuple):
     """A set of atoms in slots of fixed capacity, the noise, and the prior's hyperparameters."""
 
@@ -63,12 +110,21 @@ class Position(NamedTuple):
     active: Bool[Array, " slots"]
     log_noise: Scalar
     hyper: Array  # Marks in the unit cube, which matter only with one input.
+    shape: Shape = None
+    tilt: Coordinates | None = None  # If the noise varies with x.
 
 
-@stored_as("position was_full")
+@stored_as("slots terms")
+class Weights(NamedTuple):
+    slots: Array  # And the constant.
+    terms: Array  # Of the background.
+
+
+@stored_as("position was_full weights")
 class Chain(NamedTuple):
     position: Position
     was_full: Flag
+    weights: Weights | None = None  # The last draw's, if the likelihood weights the rows.
 
 
 class Products(NamedTuple):
@@ -77,6 +133,11 @@ class Products(NamedTuple):
     gram: Array  # Among the slots, the constant and y.
     overlaps: Array  # Of the same with each term of the background.
 
+    def without(self, terms: marginal.Apart) -> Array:
+        """The matrix that stands in for `gram` once the background is integrated out."""
+        whitened = terms.whiten(self.overlaps)
+        return self.gram - whitened @ whitened.T
+
 
 @dataclass(frozen=True)
 class AtomDensity:
@@ -84,6 +145,19 @@ class AtomDensity:
 
     prior: Atoms
     learns_noise: bool
+    likelihood: Likelihood = field(default_factory=Normal)
+
+    @property
+    def weights_rows(self) -> bool:
+        """The paper's likelihood does not, so its sweeps never pass over the rows."""
+        return not isinstance(self.likelihood, Normal)
+
+    def tilts(self, position: Position, data: AtomData) -> Float[Array, " bins"]:
+        """The log of the factor on the noise."""
+        assert data.table is not None
+        if position.tilt is None:
+            return jnp.zeros(BINS)
+        return data.table.noise_bins.tilts(position.tilt)
 
     def noise(self, position: Position, data: AtomData) -> Array:
         if self.learns_noise:
@@ -104,27 +178,24 @@ class AtomDensity:
     ) -> Scalar:
         """The log-posterior given the atoms. Only warm-up has `extra_noise`."""
         noise = jnp.hypot(self.noise(position, data), extra_noise)
-        gram, value = marginal.without_orthogonal(*products, *self._terms(position, data), noise)
+        apart = self.terms_apart(position, data, noise)
+        gram, value = products.without(apart), apart.log_gain
         value += marginal.log_marginal(gram, self.weight_prior(position, data), noise, data.rows)
         if self.learns_noise:
             value += log_noise_prior(position.log_noise)
         return value
 
-    def term_shares(self, position: Position, data: AtomData, noise: Array) -> Array:
-        return marginal.orthogonal_shares(*self._terms(position, data), noise)
+    def terms_apart(self, position: Position, data: AtomData, noise: Array) -> marginal.Apart:
+        gram = data.background.gram
+        return marginal.Apart.of(gram, self.prior.log_term_scales(position.hyper, len(gram)), noise)
 
     def sample_weights(
         self, normals: Array, position: Position, products: Products, data: AtomData
-    ) -> tuple[Array, Array]:
-        """Draw the weights of the slots and the constant, then those of the background."""
+    ) -> Weights:
         for_slots, for_terms = jnp.split(normals, [len(position.active) + 1])
-        noise, terms = self.noise(position, data), self._terms(position, data)
-        gram, _ = marginal.without_orthogonal(*products, *terms, noise)
-        weights = marginal.sample_weights(for_slots, gram, self.weight_prior(position, data), noise)
+        noise, prior = self.noise(position, data), self.weight_prior(position, data)
+        apart = self.terms_apart(position, data, noise)
+        weights = marginal.sample_weights(for_slots, products.without(apart), prior, noise)
         weights *= jnp.append(position.active, True)
         with_residual = jnp.append(-weights, 1) @ products.overlaps
-        return weights, marginal.sample_orthogonal(for_terms, with_residual, *terms, noise)
-
-    def _terms(self, position: Position, data: AtomData) -> tuple[Array, Array]:
-        norms = data.background.norms
-        return norms, self.prior.log_term_scales(position.hyper, len(norms))
+        return Weights(weights, apart.sample(for_terms, with_residual, noise))

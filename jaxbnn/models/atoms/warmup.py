@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Scalar
+from jaxbnn.core.augmentation import Trial
 from jaxbnn.core.noise import log_from_noise
 from jaxbnn.models.atoms.state import AtomData, AtomDensity, Position
 
@@ -21,11 +22,13 @@ LAST_EXTRA_NOISE = 0.1  # In the targets' spread.
 class Phase(NamedTuple):
     heat: Any  # It falls from 1 to 0.
     ends_annealing: Any
+    rows: Trial
 
 
 def schedule(warmup: int, steps: NDArray) -> Phase:
     annealed = int(ANNEALED_SHARE * warmup)
-    return Phase(np.maximum(1 - (steps + 1) / max(annealed, 1), 0), steps + 1 == annealed)
+    heat = np.maximum(1 - (steps + 1) / max(annealed, 1), 0)
+    return Phase(heat, steps + 1 == annealed, Trial.at(steps, annealed, warmup))
 
 
 def anneal(

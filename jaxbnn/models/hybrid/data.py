@@ -7,10 +7,11 @@ import jax
 import numpy as np
 from jax import Array
 from jaxtyping import Float32
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy import stats
 
 from jaxbnn.core.arrays import Rows
+from jaxbnn.core.data import Data
 from jaxbnn.core.rows import LONG, ROWS_AT_ONCE
 from jaxbnn.mcmc.mixing import diagnosed_rows
 from jaxbnn.models.quantiles import Quantiles
@@ -30,14 +31,19 @@ class HybridData(NamedTuple):
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
     first_ports: Array
     diagnosed: Array
+    is_usual: Array
+    columns: Array  # The user's column that each input encodes, counted without gaps, or -1.
 
     @classmethod
-    def of(
-        cls, x: ArrayLike, y: ArrayLike, noise_scale: ArrayLike, ports: int, row_multiple: int
-    ) -> Self:
-        x, y = np.asarray(x, np.float32), np.asarray(y, np.float64)
+    def of(cls, data: Data, ports: int, row_multiple: int) -> Self:
+        noise_scale, is_usual, columns = data[2:]
+        x, y = np.asarray(data.x, np.float32), np.asarray(data.y, np.float64)
+        is_usual = np.ones(len(y), bool) if is_usual is None else is_usual
         (rows, inputs), padding = x.shape, row_padding(len(y), row_multiple)
-        opened = np.arange(inputs) if inputs <= ports else _screen(x, y, min(SCREENED, ports))
+        opened = np.arange(inputs)
+        columns = opened if columns is None else np.unique(columns, return_inverse=True)[1]
+        if inputs > ports:
+            opened = _screen(x[is_usual], y[is_usual], min(SCREENED, ports))
         x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
         parts = (
             np.pad(x.T, ((0, 0), (0, padding))),
@@ -48,6 +54,8 @@ class HybridData(NamedTuple):
             np.asarray(noise_scale, np.float64),
             np.pad(opened, (0, ports - len(opened)), constant_values=-1),
             diagnosed_rows(rows),
+            np.pad(is_usual, (0, padding)),
+            np.pad(columns, (0, x.shape[1] - inputs), constant_values=-1),
         )
         return cls(*jax.device_put(parts))
 

@@ -11,12 +11,10 @@ from jax import Array
 from jaxtyping import Float
 from numpy.typing import NDArray
 
-from jaxbnn.core.draws import Draws, Outputs, filled_first
+from jaxbnn.core.draws import Draws, Outputs, check_theta_size, filled_first
 from jaxbnn.core.network import Network
 from jaxbnn.models.hybrid import corners
 from jaxbnn.models.hybrid.dense import Dense
-
-LARGEST_THETA = 2**30  # Numbers in all draws.
 
 
 @jax.tree_util.register_dataclass
@@ -95,12 +93,7 @@ class HybridDraws(Draws):
     @cached_property
     def theta(self) -> NDArray:
         network = self.network
-        if self.constant.size * network.size > LARGEST_THETA:
-            raise ValueError(
-                f"Written out, these {self.constant.size} networks would have {network.size:,} "
-                "weights each, nearly all of them zero, which is more than 4 GB. Use sample(x) "
-                "for their values, or fit with fewer draws."
-            )
+        check_theta_size(self.constant.size, network)
         theta = np.empty((*self.constant.shape, network.size), np.float32)
         for draw in np.ndindex(self.constant.shape):
             theta[draw] = self.written(draw, network)

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from jaxbnn.core.draws import Draws
 from jaxbnn.core.model import Memory, Model, Settings
 from jaxbnn.mcmc.mixing import DIAGNOSED_ROWS
 from jaxbnn.models.hybrid.draws import HybridDraws
 from jaxbnn.models.hybrid.prior import Hybrid
 from jaxbnn.models.hybrid.sampler import Alternating
 from jaxbnn.models.hybrid.state import HybridDensity
+from jaxbnn.models.voids import with_voids
 
 
 class HybridModel(Model):
@@ -30,6 +33,9 @@ class HybridModel(Model):
 
     def collect(self, settings: Settings, parameters: Any) -> HybridDraws:
         return HybridDraws.of(settings.inputs, self.density(settings).dense, parameters)
+
+    def beyond_rows(self, rng: np.random.Generator, draws: Draws, x: NDArray) -> Draws:
+        return with_voids(rng, draws, x)
 
     def momenta(self, settings: Settings) -> int:
         return self.density(settings).dense.size

@@ -19,7 +19,7 @@ from jaxbnn.support.options import whole
 SLOT_MULTIPLE = 16  # The sampler moves corners in blocks.
 MOST_PORTS = 63
 
-# The prior probability of m + 1 open gates over that of m. One is always open, for the corners.
+# One gate is always open, for the corners. `log_opening_odds` is the prior on the others.
 ONE_MORE_GATE = 0.5
 
 # The dense part. Each learned scale is log-uniform over its range.
@@ -35,6 +35,16 @@ WEIGHT_SCALES = np.geomspace(0.005, 2.0, 6)
 CONSTANT_SCALE = 3.0
 WIDTH_BANDS = 8
 CLOSED_SHARE = 1e-3  # Of the faces, for a closed input, times the number of inputs.
+
+
+def log_opening_odds(used: Any, columns: Any, opened: Any, width: Any) -> Array:
+    """Of one more gate, in a column with `opened` of its `width`, while `used` columns have any.
+
+    A column's odds of being used depend on neither its width nor its kind, and are below one half.
+    Given that it is used, m + 1 open gates are half as likely as m.
+    """
+    first = (used + 1) / columns * (1 - ONE_MORE_GATE) / (1 - ONE_MORE_GATE**width)
+    return jnp.log(ONE_MORE_GATE * jnp.where(opened, opened + 1, first) / (width - opened))
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,7 @@ class Hybrid(Prior):
     noise_variation: float | None = None
 
     name = "hybrid"
+    default_likelihood = "robust"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxbnn.core.arrays import Key, Scalar, Theta, select, stored_as
+from jaxbnn.core.augmentation import Augmented
 from jaxbnn.core.data import Data
 from jaxbnn.core.program import QUICK_COMPILE, Pilot, Program, Record, Stage
 from jaxbnn.core.rows import LONG
@@ -35,11 +36,10 @@ class Variates(NamedTuple):
     dense: dynamics.Variates
     indicators: Array
     scales: Array
-    noise: Array
     rates: Array
     gates: Array
     corners: Array
-    augmentation: Key
+    noise: tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class HybridProgram(Program):
     compiler_options = QUICK_COMPILE
 
     def prepare(self, data: Data) -> HybridData:
-        return HybridData.of(*data, self.density.dense.ports, self.batch_size)
+        return HybridData.of(data, self.density.dense.ports, self.batch_size)
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         schedule = partial(warm.schedule, warmup, self.pilot is not None, 0)
@@ -82,42 +82,49 @@ class HybridProgram(Program):
     def sweep(
         self, rng_key: Key, chain: Chain, data: HybridData, phase: warm.Phase
     ) -> tuple[Chain, Record]:
-        density, position, u = self.density, chain.position, self._variates(rng_key)
+        density, position, u = self.density, chain.position, self._variates(rng_key, len(data.y))
         relative = hyperparameters.draw_indicators(u.indicators, density, position)
         position = hyperparameters.draw_scales(
             u.scales, density, position, relative, phase.free_scales
         )
-        position = hyperparameters.draw_noise(u.noise, density, position, data)
+        position, rows = hyperparameters.draw_noise(u.noise, density, position, data, phase.rows)
         position, frequencies = hyperparameters.draw_rates(u.rates, position)
         chain, statistics = self._move_dense(
-            u, chain._replace(position=position), relative, data, phase
+            u, chain._replace(position=position), relative, rows, data, phase
         )
         chain, statistics["corner_turnover"] = self._move_corners(
-            u, chain, frequencies, data, phase
+            u, chain, frequencies, rows, data, phase
         )
         return chain, self._record(chain.position, statistics, data)
 
-    def _variates(self, rng_key: Key) -> Variates:
+    def _variates(self, rng_key: Key, rows: int) -> Variates:
         density, skips_slots = self.density, self.visits < self.density.slots
         for_rows, for_coins, *words = random_words(
             rng_key,
             *dynamics.Variates.shapes(density.dense, self.gradients, self.batch_size),
             (density.dense.size,),
             (2, density.dense.ports + 2),
-            (1 + density.likelihood.shape_size, 3),
             hyperparameters.rate_variates(density),
             (self.flips + 1, gates.Variates.count(density.dense.width)),
             (self.passes, density.slots, corners.VARIATES + skips_slots),
+            *density.likelihood.variates(rows),
         )
-        uniforms = *map(uniform, words), jax.random.fold_in(rng_key, 1)
-        return Variates(dynamics.Variates(for_rows, for_coins), *uniforms)
+        *uniforms, for_noise, for_augmentation = map(uniform, words)
+        for_dense = dynamics.Variates(for_rows, for_coins)
+        return Variates(for_dense, *uniforms, (for_noise, for_augmentation))  # type: ignore[call-arg,arg-type]
 
     def _power(self, data: HybridData, phase: warm.Phase) -> Scalar:
         """Of the likelihood."""
         return (self.pilot_rows / data.rows) ** phase.tempering
 
     def _move_dense(
-        self, u: Variates, chain: Chain, relative: Theta, data: HybridData, phase: warm.Phase
+        self,
+        u: Variates,
+        chain: Chain,
+        relative: Theta,
+        rows: Augmented,
+        data: HybridData,
+        phase: warm.Phase,
     ) -> tuple[Chain, dict[str, Array]]:
         """Run the dynamics and flip gates. Undo both if the dynamics lost the fit."""
         density, old = self.density, chain.position
@@ -125,14 +132,21 @@ class HybridProgram(Program):
         scales *= (np.arange(len(scales)) < len(scales) - density.dense.width) | phase.moves_tilt
         power = self._power(data, phase)
         theta, moved, info = dynamics.step(
-            u.dense, density, old, scales, chain.dynamics, data, phase.learning_rate, power
+            u.dense, density, old, scales, chain.dynamics, rows, data, phase.learning_rate, power
         )
         period = int(np.clip(len(data.y) // LONG, 1, RAREST_FLIPS))
         tries = self.flips * (phase.is_selecting | (phase.sweep % period == 0))
         new, after, flips = gates.step(
-            u.gates, tries, density, old._replace(theta=theta), data, phase.is_trial, phase.is_exact
+            u.gates,
+            tries,
+            density,
+            old._replace(theta=theta),
+            rows,
+            data,
+            phase.is_trial,
+            phase.is_exact,
         )
-        gain = after - density.log_likelihood(old, data)
+        gain = after - density.log_likelihood(old, rows, data)
         moved, is_sound = dynamics.judge(
             chain.dynamics, moved, info, gain, data.rows, self.step_scale
         )
@@ -149,12 +163,14 @@ class HybridProgram(Program):
         u: Variates,
         chain: Chain,
         frequencies: Frequencies,
+        rows: Augmented,
         data: HybridData,
         phase: warm.Phase,
     ) -> tuple[Chain, Scalar]:
-        likelihood, y, noise, shape = self.density.observed(position := chain.position, data)
-        targets, precisions = likelihood.augment(u.augmentation, y, position.f, noise, shape)
-        augmented, share = (targets, precisions * self._power(data, phase)), chain.birth_share
+        position, share = chain.position, chain.birth_share
+        noise = self.density.row_noise(position, data)
+        precisions = rows.precisions / noise**2 * self._power(data, phase)
+        augmented = rows.targets - noise * rows.shifts, precisions
         position, turnover = corners.run(
             u.corners, self.visits, position, augmented, frequencies, share * phase.has_births, data
         )
@@ -170,7 +186,7 @@ class HybridProgram(Program):
         }
         return Record(
             self._parameters(position, data),
-            jnp.sqrt(data.is_real @ density.observed(position, data).noise ** 2 / data.rows),
+            jnp.sqrt(data.is_real @ density.row_noise(position, data) ** 2 / data.rows),
             data.is_real @ density.likelihood.residuals(data.y, position.f) ** 2 / data.rows,
             statistics,
             position.f[data.diagnosed],

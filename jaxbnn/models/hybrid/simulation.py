@@ -32,7 +32,9 @@ def simulate(
         return choose(rng.dirichlet(np.ones(kinds), count), shape)
 
     sizes = np.arange(min(columns, dense.ports))
-    opened = 1 + choose(np.tile(prior.ONE_MORE_GATE**sizes, (count, 1)), (count, 1))
+    # Each input is a column here. There are (columns - m) / (m + 1) times more sets of m + 1.
+    odds = np.exp(prior.log_opening_odds(sizes, columns, 0, 1)) * (columns - sizes) / (sizes + 1)
+    opened = 1 + choose(np.tile(odds.cumprod(), (count, 1)), (count, 1))
     order = rng.uniform(size=(count, columns)).argsort(axis=1)
     places = np.arange(dense.ports)
     ports: Any = np.where(places < opened, order[:, places % columns], -1)

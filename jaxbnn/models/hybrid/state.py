@@ -10,7 +10,8 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxbnn.core.arrays import Rows, Scalar, Theta, stored_as
-from jaxbnn.core.likelihood import Likelihood, Observed, Shape
+from jaxbnn.core.augmentation import Augmented
+from jaxbnn.core.likelihood import Likelihood, Shape
 from jaxbnn.core.noise import noise_from_log
 from jaxbnn.likelihoods.normal import Normal
 from jaxbnn.models.hybrid import prior
@@ -94,14 +95,13 @@ class HybridDensity:
             Dense(own.most_inputs, own.depth, own.width, largest_tilt), own.corners, learns_noise
         )
 
-    def observed(self, position: Position, data: HybridData) -> Observed:
-        noise = self.noise(position.log_noise, data) * jnp.exp(position.tilts)
-        return Observed(self.likelihood, data.y, noise, position.shape)
+    def row_noise(self, position: Position, data: HybridData) -> Rows:
+        return self.noise(position.log_noise, data) * jnp.exp(position.tilts)
 
-    def log_likelihood(self, position: Position, data: HybridData) -> Scalar:
-        """Up to a constant."""
-        total = self.likelihood.total(data.y, position.f, position.tilts, data.is_real)
-        return total(self.noise(position.log_noise, data), position.shape)
+    def log_likelihood(self, position: Position, rows: Augmented, data: HybridData) -> Scalar:
+        """Up to a constant, at a given noise."""
+        noise = self.noise(position.log_noise, data)
+        return rows.log_likelihood(position.f, noise, position.tilts).sum()
 
     def with_dense(
         self, position: Position, theta: Theta, gates: Gates, data: HybridData

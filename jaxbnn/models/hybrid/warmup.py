@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Scalar, Theta
+from jaxbnn.core.augmentation import Trial
 from jaxbnn.models.hybrid.corners import FACES, Corners, Faces, total
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
@@ -22,6 +23,7 @@ from jaxbnn.models.quantiles import mark_from_width
 
 # Shares of warm-up.
 SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
+DOUBT_FROM = 0.87  # See `Trial`. Heavy tails come last, or they too would excuse the hard rows.
 ALL_ROWS_FROM = 0.8  # After a pilot, the rows gain their full weight gradually.
 FIRST_OUTPUT_SCALES = 0.1, 0.01
 LEAST_BIRTH_SHARE = 1 / 8
@@ -38,6 +40,7 @@ class Phase(NamedTuple):
     is_exact: Any
     has_births: Any
     tunes_births: Any
+    rows: Trial
     tempering: Any  # From 1, where the rows count as the pilot's did, to 0.
 
 
@@ -59,6 +62,7 @@ def schedule(warmup: int, follows_pilot: bool, births_from: float, sweeps: NDArr
         progress >= FLIPS_FROM,
         progress >= births_from,
         (progress >= FLIPS_FROM) & (progress <= 1),
+        Trial.at(sweeps, -warmup if follows_pilot else DOUBT_FROM * warmup, warmup),
         tempering,
     )
 

@@ -95,7 +95,7 @@ def test_gram_matrix_is_that_of_the_features(name, design):
 def test_background_terms_are_orthogonal_polynomials(name, rows):
     x = INPUTS[name](np.random.default_rng(5), (rows, 1))
     background = Background.of(x, np.zeros(rows), TERMS)
-    terms, norms = term_values(background, x), np.asarray(background.norms)
+    terms, norms = term_values(background, x), np.diag(background.gram)
     columns = np.column_stack([terms, np.ones(rows)])
     np.testing.assert_allclose(columns.T @ columns, np.diag([*norms, rows]), atol=1e-8 * rows)
     if name != "far from zero":  # There float32 cannot tell some inputs apart.
@@ -209,9 +209,9 @@ def test_with_almost_no_noise_a_step_does_not_rely_on_the_carried_root():
         noise, lost = data.noise_scale, jnp.full((SLOTS + 1,) * 2, jnp.nan)
 
         def step(state, variates):
-            return kernel._step(model, variates, state, lost, data, noise, jnp.zeros(TERMS))[0][
-                0
-            ], None
+            return kernel._step(
+                model, variates, state, lost, data, noise, jnp.zeros((TERMS, TERMS))
+            )[0][0], None
 
         return jax.lax.scan(step, kernel.init(empty, data), variates)[0].position.active.sum()
 

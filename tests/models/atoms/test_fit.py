@@ -135,7 +135,7 @@ def square_wave():
 def test_growing_capacity_does_not_change_the_chain():
     # Without warm-up the chains grow between kept draws, which must then be joined.
     x, y = square_wave()
-    grown, roomy = fit(x, y, capacity=10, warmup=0), fit(x, y, warmup=0)
+    grown, roomy = (fit(x, y, own, warmup=0, likelihood="normal") for own in (10, 22))
     assert grown.network.width >= PIECES + 10
     # A void step is redone with the same variates, so one truncated proposal would part the chains.
     np.testing.assert_allclose(grown.noise, roomy.noise, rtol=1e-9)

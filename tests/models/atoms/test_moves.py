@@ -206,7 +206,7 @@ def test_a_redraw_keeps_its_chance_when_no_slot_is_free():
     """Warm-up and the sparse start do not grow, so they must follow the truncated prior."""
     variates = roll(jax.random.key(0), 100, CANDIDATES, ramps.mark_count(1))
     variates = variates._replace(mode=(np.arange(100) + 0.5) / 100)
-    full = Position(*(jnp.asarray(part[0]) for part in prior_draws(1)))
+    full = jax.tree.map(lambda part: jnp.asarray(part[0]), prior_draws(1))
     full = full._replace(active=jnp.ones(SLOTS, bool))
     wanders = jax.jit(jax.vmap(lambda own: propose(PRIOR, full, own, ROWS).wanders))(variates)
     assert np.mean(~wanders) == REDRAW

@@ -14,14 +14,11 @@ from jaxbnn.core.data import Data
 from jaxbnn.core.program import Record
 from jaxbnn.engine.trace import Trace
 from jaxbnn.fitting.fit import default_settings, describe_fit
-from jaxbnn.models import auto
-from jaxbnn.models.hybrid import draws as hybrid_draws
 from jaxbnn.models.hybrid.model import HybridModel
 from jaxbnn.models.hybrid.moves import corners
 from jaxbnn.models.hybrid.state import Frequencies
 from jaxbnn.priors import Hybrid
 from jaxbnn.samplers import Alternating
-from jaxbnn.study.protocol import simulate
 
 ROWS, INPUTS = 500, 20
 SHORT = {"chains": 2, "draws": 60}
@@ -79,7 +76,7 @@ def test_each_draw_is_one_relu_network():
 
 
 def test_networks_too_large_to_write_out_are_refused(monkeypatch, tmp_path):
-    monkeypatch.setattr(hybrid_draws, "LARGEST_THETA", 1000)
+    monkeypatch.setattr("jaxbnn.core.draws.LARGEST_THETA", 1000)
     fitted().save(tmp_path / "fit")
     with pytest.raises(ValueError, match="Use sample"):
         _ = jaxbnn.load(tmp_path / "fit").theta
@@ -176,8 +173,6 @@ def test_the_prior_draws_networks():
         (2, {}, "hybrid"),
         (2, {"prior": " Auto", "noise": 1.0}, "hybrid"),
         (1, {}, "atoms"),
-        (1, {"noise_varies": True}, "hybrid"),
-        (1, {"noise_varies": True, "noise": 1.0}, "atoms"),
         (1, {"batch_size": 32}, "hybrid"),
         (1, {"sampler": Alternating()}, "hybrid"),
         (2, {"sampler": "reversible_jump"}, "atoms"),
@@ -194,20 +189,6 @@ def test_auto_takes_the_prior_that_suits_the_other_options(inputs, options, expe
 )
 def test_no_batch_size_blows_a_long_table_up(rows, requested, used):
     assert describe_fit(rows, 2, batch_size=requested)["batch_size"] == used
-
-
-@pytest.mark.parametrize("function", ["cantor", "inverse_log", "blocks", "heavisine"])
-@pytest.mark.parametrize("rows", [10, 128, 8192])
-def test_jumps_are_not_taken_for_a_varying_noise(function, rows):
-    for data in (simulate(function, rows, seed) for seed in range(5)):
-        assert not auto.noise_varies(data.x.reshape(-1, 1), data.y)
-
-
-@pytest.mark.parametrize("decimals", [1, 9])
-def test_a_varying_noise_is_noticed_with_or_without_ties(decimals):
-    x = X[:, :1].round(decimals)
-    assert auto.noise_varies(x, np.sin(3 * x[:, 0]) + Y - TRUTH)
-    assert not auto.noise_varies(x, np.sin(3 * x[:, 0]) + (Y - TRUTH) / NOISE)
 
 
 @pytest.mark.parametrize(

@@ -39,8 +39,7 @@ def init(position: Position, data: AtomData) -> State:
     footprints = jnp.vstack([own, jax.vmap(data.design.footprint)(data.background.pieces)])
     rows, overlaps = (part * active[:, None] for part in _products(own, footprints, active, data))
     gram = jnp.vstack([rows, jnp.hstack([rows[:, -BORDER:].T, data.border])])
-    with_y = data.background.with_y
-    products = Products(gram, jnp.vstack([overlaps, jnp.zeros_like(with_y), with_y]))
+    products = Products(gram, jnp.vstack([overlaps, data.background.border]))
     return State(position, footprints, products)
 
 
@@ -49,11 +48,12 @@ def run(
 ) -> tuple[State, Info]:
     """Take a step for each row of variates. The background is integrated out once for all."""
     noise = jnp.hypot(density.noise(state.position, data), extra_noise)
-    shares = density.term_shares(state.position, data, noise)
+    terms = density.terms_apart(state.position, data, noise)
+    shares = terms.root.T @ terms.root
 
     def add_background(state: State, sign: int) -> State:
         gram, overlaps = state.products
-        gram += sign * (overlaps * shares) @ overlaps.T
+        gram += sign * overlaps @ shares @ overlaps.T
         return state._replace(products=Products(gram, overlaps))
 
     state = add_background(state, -1)
@@ -73,7 +73,7 @@ def _step(
     root: Float[Array, "features features"],
     data: AtomData,
     noise: Scalar,
-    shares: Float[Array, " terms"],
+    shares: Float[Array, "terms terms"],
 ) -> tuple[tuple[State, Array], Info]:
     """Score many candidates for one slot by two matrix products, and choose."""
     position, (gram, overlaps) = state.position, state.products
@@ -81,8 +81,9 @@ def _step(
     slot, footprints = offered.slot, _footprints(jnp.clip(offered.marks, 0, 1), data)
     is_kept = jnp.append(offered.rest, np.ones(BORDER, bool))
     crossed, their_overlaps = _products(footprints, state.footprints, offered.rest, data)
-    crossed = is_kept * (crossed - (their_overlaps * shares) @ overlaps.T)
-    norms = jax.vmap(data.design.norm)(footprints) - jnp.sum(their_overlaps**2 * shares, axis=1)
+    shared = their_overlaps @ shares
+    crossed = is_kept * (crossed - shared @ overlaps.T)
+    norms = jax.vmap(data.design.norm)(footprints) - jnp.sum(their_overlaps * shared, axis=1)
     vacancy, log_scales = marginal.Vacancy.of(root, slot), density.prior.log_scales(offered.scales)
     prior = density.weight_prior(position._replace(active=offered.rest), data)
     with_y = (is_kept * gram[-1])[:-1]
@@ -90,7 +91,7 @@ def _step(
     def afresh(sides: Array) -> Array:
         return marginal.whiten_afresh(gram * jnp.outer(is_kept, is_kept), prior, noise, sides)
 
-    is_mild = data.rows * (density.prior.largest_scale / noise) ** 2 < WORST_CONDITION
+    is_mild = data.border[0, 0] * (density.prior.largest_scale / noise) ** 2 < WORST_CONDITION
     whiten = partial(jax.lax.cond, is_mild, vacancy.whiten, afresh)
     gains, whitened = marginal.log_gains(whiten, with_y, crossed, norms, prior, log_scales, noise)
 

@@ -26,7 +26,8 @@ def step(
     """Try to move each in turn. A mark wraps around, which keeps its move symmetric."""
     noise_turn = HYPER_MARKS
     turns = [*range(HYPER_MARKS)] * (data.inputs == 1)
-    turns += [noise_turn] * NOISE_TRIES * density.learns_noise
+    # Weighted rows hold their noise fixed: it moves with their weights.
+    turns += [noise_turn] * NOISE_TRIES * (density.learns_noise and not density.weights_rows)
     if not turns:
         return position
     # The first turn moves nothing. It finds the present density without more code to compile.

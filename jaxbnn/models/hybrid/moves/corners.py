@@ -31,6 +31,7 @@ VARIATES = PROPOSAL_VARIATES + 5  # Uniform numbers a slot.
 # A float32 product errs in a log-likelihood by 1e-7 of weight² · rows / noise². It takes half the
 # time, so it serves large tables whose rows / noise² is below this.
 FLOAT32_INFORMATION, FLOAT32_ROWS = 1e6, 4096
+NO_PRECISION = 1e-16
 CONSTANT, RESIDUAL = -2, -1  # The columns of a block's products after its candidates'.
 
 
@@ -60,8 +61,10 @@ def run(
 
     To skip slots, `uniforms` needs a further column. Also returns the turnover.
     """
-    targets, roots = augmented[0] - position.dense_values, jnp.sqrt(augmented[1])
-    given = data.is_real * roots, position.gates.shares(data), frequencies, birth_share, data
+    targets = augmented[0] - position.dense_values
+    # The residuals must carry f at rows that do not count, too.
+    roots = jnp.sqrt(jnp.maximum(augmented[1], NO_PRECISION))
+    given = roots, position.gates.shares(data), frequencies, birth_share, data
 
     def one_pass(state: State, own: Array) -> tuple[State, Array]:
         if visits >= len(own):
@@ -84,10 +87,7 @@ def step(
     birth_share: Array,
     data: HybridData,
 ) -> tuple[State, Array]:
-    """`root_precision` is 0 for padding.
-
-    Also returns the share of slots that changed a face, or were filled or emptied.
-    """
+    """Also returns the share of slots that changed a face, or were filled or emptied."""
     for_choice, normals = uniforms[:, -5], normal(uniforms[:, -4:-2], uniforms[:, -2:])
     candidates, active = propose(
         uniforms[:, :-5], state.corners, shares, frequencies, birth_share, data

@@ -9,7 +9,7 @@ from jax import Array
 from jaxtyping import UInt32
 
 from jaxbnn.core.arrays import Flag, Scalar, Theta, stored_as
-from jaxbnn.core.likelihood import Observed
+from jaxbnn.core.augmentation import Augmented
 from jaxbnn.mcmc import coin_sghmc, langevin, sghmc
 from jaxbnn.mcmc.sghmc import LEAST_CURVATURE_A_UNIT
 from jaxbnn.models.hybrid.data import HybridData
@@ -66,6 +66,7 @@ def step(
     position: Position,
     prior_scales: Theta,
     dynamics: Dynamics,
+    augmented: Augmented,
     data: HybridData,
     learning_rate: Scalar,
     power: Scalar,
@@ -75,27 +76,25 @@ def step(
     The likelihood is raised to `power`, which only warm-up lowers.
     """
     dense, rows = density.dense, len(data.y)
-    noise, shape = jax.tree.map(
-        jnp.float32, (density.noise(position.log_noise, data), position.shape)
-    )
+    noise = jnp.float32(density.noise(position.log_noise, data))
     stratum, batch_size = rows // variates.rows.shape[1], variates.rows.shape[1]
     drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + variates.rows % stratum
-    x, *columns = data.x, data.y, position.corner_values, data.is_real * power
+    x, *columns = data.x, position.corner_values, *augmented
     if rows > drawn.size:  # Lay out only the rows that were drawn.
         x, *columns = (part[..., drawn.ravel()] for part in (x, *columns))
         drawn = jnp.arange(drawn.size, dtype=jnp.uint32).reshape(drawn.shape)
     table = jnp.vstack([dense.read(x, position.gates.ports), *columns], dtype=jnp.float32).T
     measured, batches = jnp.split(drawn, [_measured_batches(batch_size)])
 
-    def take(chosen: Array) -> tuple[Array, Array, Observed, Array]:
+    def take(chosen: Array) -> tuple[Array, Array, Augmented, Array, Array]:
         batch = (table if stratum == 1 else table.at[chosen].get(mode="promise_in_bounds")).T
-        observed = Observed(density.likelihood, batch[-3], noise, shape)
-        return batch[:-3], batch[-2], observed, batch[-1] * (rows / batch.shape[1])
+        weight = jnp.float32(power * rows / batch.shape[1])
+        return batch[:-4], batch[-4], Augmented(*batch[-3:]), noise, weight
 
     def log_likelihood_of(layers: list[Array], chosen: Array) -> Array:
-        inputs, offsets, observed, weights = take(chosen)
+        inputs, offsets, own, _, weight = take(chosen)
         values, tilts = dense.outputs(layers, dense.activations(layers, inputs)[-1])
-        return density.likelihood.total(observed.y, values + offsets, tilts, weights)(noise, shape)
+        return weight * own.log_likelihood(values + offsets, noise, tilts).sum()
 
     sensitivity = Sensitivity.of(dense, position.theta, *take(measured.ravel()))
 
@@ -113,8 +112,8 @@ def step(
     # A known noise may not match the residuals, which are what makes minibatch gradients vary.
     misfit: Array | float = 1.0
     if not density.learns_noise:
-        whole = density.observed(position, data)
-        misfit = data.is_real @ whole.score(position.f) ** 2 / (data.is_real @ whole.curvature)
+        squares = augmented.precisions @ augmented.scores(position.f, noise) ** 2
+        misfit = squares / jnp.maximum(augmented.precisions.sum(), 1)
     gradient_noise = jnp.asarray((stratum - 1) * misfit * power, jnp.float32)
     bounded = jnp.maximum(largest, LEAST_CURVATURE_A_UNIT * dense.width)
     step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.step_factor

@@ -9,6 +9,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxbnn.core.arrays import Flag, select
+from jaxbnn.core.augmentation import Augmented
 from jaxbnn.core.variates import choose, normal
 from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.data import HybridData
@@ -43,6 +44,7 @@ def step(
     tries: Array,
     density: HybridDensity,
     position: Position,
+    rows: Augmented,
     data: HybridData,
     is_trial: Flag,
     is_exact: Flag,
@@ -55,7 +57,7 @@ def step(
     Unless `is_exact`, gates only open, or in a trial only close: see `warmup`.
     """
     corners, noise = position.corners, density.noise(position.log_noise, data)
-    curvature = density.likelihood.curvature(data.y, noise, position.shape)
+    curvature = rows.precisions / noise**2
     faces = jnp.zeros(len(data.x)).at[corners.faces.input].add(corners.is_present)
 
     def flip(index: Array, carry: tuple) -> tuple:
@@ -64,11 +66,11 @@ def step(
         theta, gates, log_ratio = _propose(variates, density, old, faces, data)
         theta, gates = select(is_first, (old.theta, old.gates), (theta, gates))
         new = density.with_dense(old, theta, gates, data)
-        value = density.log_likelihood(new, data)
+        value = density.log_likelihood(new, rows, data)
         is_accepted = jnp.log(variates.accept) < value - old_value + log_ratio
         closes = (gates.is_used.sum() < old.gates.is_used.sum()) & gates.is_used.any()
         effects = jnp.minimum((new.dense_values - old.dense_values) ** 2 * curvature, 1)
-        is_idle = closes & (data.is_real @ effects < NEGLIGIBLE_EFFECT * data.rows)
+        is_idle = closes & (effects.sum() < NEGLIGIBLE_EFFECT * data.rows)
         is_early = jnp.where(is_trial, is_idle, is_accepted & ~closes)
         is_flipped = jnp.where(is_exact, is_accepted, is_early) & ~is_first
         kept = select(is_first | is_flipped, (new, value), (old, old_value))
@@ -105,9 +107,14 @@ def _propose(
     first, *rest = density.dense.unflatten(position.theta)
     first = jnp.where(jnp.append(is_port, False), weights[:, None], first)
 
-    # Every set of open gates is as likely as any other of its size.
-    fewer = opened - closes
-    log_opening = jnp.log(prior.ONE_MORE_GATE * (fewer + 1) / (data.inputs - fewer))
+    others = jnp.where(old.is_used & ~is_port, data.columns[old.ports], -1)
+    is_first = jnp.argmax(others == others[:, None], axis=1) == jnp.arange(len(others))
+    log_opening = prior.log_opening_odds(
+        jnp.sum(is_first & (others >= 0)),
+        data.columns.max() + 1,
+        jnp.sum(others == data.columns[column]),
+        jnp.sum(data.columns == data.columns[column]),
+    )
     log_opening += jnp.log(3 * scale_uniform**2)
     log_ratio = jnp.where(closes, -log_opening, log_opening)
     log_ratio += jnp.sum(faces * jnp.log(new.shares(data) / old.shares(data)), where=faces > 0)

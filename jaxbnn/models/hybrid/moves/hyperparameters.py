@@ -9,6 +9,8 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from jaxbnn.core.arrays import Theta
+from jaxbnn.core.augmentation import Augmented, Trial
+from jaxbnn.core.likelihood import Fit
 from jaxbnn.core.variates import GAMMA_TRIES, along_lattice, gamma
 from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.corners import FACES
@@ -53,21 +55,25 @@ def draw_scales(
 
 
 def draw_noise(
-    uniforms: Float[Array, "parameters 3"],
+    uniforms: tuple[Array, Array],
     density: HybridDensity,
     position: Position,
     data: HybridData,
-) -> Position:
-    """The likelihood's move on its own parameters."""
-    total = density.likelihood.total(data.y, position.f, position.tilts, data.is_real)
-    log_noise, shape = density.likelihood.move(
-        uniforms,
-        position.log_noise,
-        position.shape,
-        lambda log_noise, shape: total(density.noise(log_noise, data), shape),
-        data.is_real.sum(),
+    trial: Trial,
+) -> tuple[Position, Augmented]:
+    """The likelihood's own move. The rest of the sweep sees the rows that it returns."""
+    own = position.corners
+    rows = data.y, data.is_real, data.is_usual, position.f, position.tilts
+    noise = density.learns_noise, data.noise_scale, position.log_noise, position.shape
+    fit = Fit(*rows, own.constant, prior.CONSTANT_SCALE, *noise)
+    log_noise, shape, lift, augmented = density.likelihood.redraw(uniforms, fit, trial)
+    moved = position._replace(
+        log_noise=log_noise,
+        shape=shape,
+        corners=own._replace(constant=own.constant + lift),
+        corner_values=position.corner_values + lift,
     )
-    return position._replace(log_noise=log_noise, shape=shape)
+    return moved, augmented.only(data.is_real)
 
 
 def rate_variates(density: HybridDensity) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn.core.arrays import Rows, Scalar, Theta, stored_as
-from jaxbnn.core.likelihood import Observed
+from jaxbnn.core.augmentation import Augmented
 from jaxbnn.core.network import matmul
 from jaxbnn.models.hybrid.dense import Dense
 
@@ -34,20 +34,21 @@ class Sensitivity(NamedTuple):
         theta: Theta,
         inputs: Array,
         offsets: Rows,
-        observed: Observed,
-        weights: Rows,
+        rows: Augmented,
+        noise: Scalar,
+        weight: Scalar,
     ) -> Self:
-        """`offsets` are the rest of f, and `weights` scale the sampled rows up to all rows."""
+        """`offsets` are the rest of f, and `weight` scales the sampled rows up to all rows."""
         layers = dense.unflatten(theta)
         sources = dense.activations(layers, inputs)
         values, tilts = dense.outputs(layers, sources[-1])
-        observed = observed._replace(noise=observed.noise * jnp.exp(tilts))
-        root_precision = jnp.sqrt(observed.curvature)
+        root_precision = jnp.sqrt(rows.precisions) / noise * jnp.exp(-tilts)
         # Alternating signs cancel the products of the two outputs' scores.
         signs = 1 - 2 * (jnp.arange(len(offsets)) % 2)
         steepness = 1 - (tilts / dense.largest_tilt) ** 2 if dense.largest_tilt else 0
-        for_tilt = steepness * jnp.hypot(1, observed.score(values + offsets) / root_precision)
-        slopes = [jnp.stack([root_precision, signs * for_tilt]) * jnp.sqrt(weights)]
+        errors = rows.targets - values - offsets
+        for_tilt = steepness * jnp.hypot(rows.precisions > 0, root_precision * errors)
+        slopes = [jnp.stack([root_precision, signs * for_tilt]) * jnp.sqrt(weight)]
         for layer, source in zip(layers[:0:-1], sources[:0:-1], strict=True):
             is_open = (source > 0) & ~dense.is_constant[:, None]
             slopes.insert(0, jnp.where(is_open, matmul(layer.T, slopes[0]), 0))

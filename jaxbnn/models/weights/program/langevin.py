@@ -82,6 +82,7 @@ class LangevinProgram(Program):
         return self.density.prior.idle_digits(self.density.network) > FLOAT32_DIGITS
 
     def prepare(self, data: Data) -> Data:
+        data = data.bare()
         return jax.tree.map(lambda part: jnp.asarray(part, float), data)
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:

@@ -44,7 +44,7 @@ class Adam(Program):
     needs_float64: bool = False
 
     def prepare(self, data: Data) -> Data:
-        seen = data.take(np.delete(np.arange(len(data.y)), held_out_rows(self.density)))
+        seen = data.bare().take(np.delete(np.arange(len(data.y)), held_out_rows(self.density)))
         return jax.tree.map(lambda part: jnp.asarray(part, float), seen)
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:

@@ -1,0 +1,1 @@
+"""The parts of `uncertainty.py`. Each has `run(bench)`, which returns its Markdown."""

@@ -1,0 +1,42 @@
+"""A fit's model, fitted again to some of its rows."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from jaxbnn.fitting.fit import fit_rows
+from jaxbnn.models.registry import PRIORS, SAMPLERS
+from jaxbnn.posterior.posterior import Posterior
+from jaxbnn.tables.training import TrainingRows
+
+
+def can_refit(posterior: Posterior) -> bool:
+    """A posterior's settings name its prior and sampler, which may be the user's own code."""
+    settings = posterior.settings
+    return settings["prior"]["name"] in PRIORS and settings["sampler"]["name"] in SAMPLERS
+
+
+def refit(posterior: Posterior, is_kept: NDArray) -> Posterior:
+    settings, rows = posterior.settings, posterior.training_rows()
+
+    def restored(part: str, kinds: dict[str, Any]) -> Any:
+        options = dict(settings[part])
+        return kinds[options.pop("name")](**options)
+
+    options = {
+        name: settings[name] for name in ("noise", "standardize", "chains", "draws", "warmup")
+    }
+    return fit_rows(
+        posterior.encoding,
+        TrainingRows(rows.codes[is_kept], rows.y[is_kept]),
+        options
+        | {
+            "prior": restored("prior", PRIORS),
+            "sampler": restored("sampler", SAMPLERS),
+            "likelihood": posterior.likelihood,
+            "network": settings["network"] and posterior.network,
+            "paper_sizes": None,
+            "batch_size": settings["batch_size"] if settings["batch_size"] < len(rows.y) else None,
+        },
+        settings["seed"],
+    )
