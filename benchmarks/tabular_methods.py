@@ -73,7 +73,7 @@ def fit_boosting(x: np.ndarray, y: np.ndarray) -> Scorer:
     return lambda x, y: score_mixture(model.predict(x)[None], error, y)
 
 
-def fitted_bartz(x: np.ndarray, y: np.ndarray) -> tuple:
+def fitted_bartz(x: np.ndarray, y: np.ndarray, **options: int) -> tuple:
     """bartz's defaults: 200 trees, and 4 chains of 1000 draws after 1000 of burn-in.
 
     The noise gets the prior of bartz's `gbart`, with 90% of its mass below a linear fit's error.
@@ -89,6 +89,7 @@ def fitted_bartz(x: np.ndarray, y: np.ndarray) -> tuple:
         sigma_scale=float(linear_error * np.sqrt(stats.chi2.ppf(0.1, df=3) / 3)),
         sigma_init=float(linear_error),
         printevery=None,
+        **options,
     )
     return model, np.asarray(model.get_error_sdev())[:, None]  # This waits for the chains.
 

@@ -79,7 +79,7 @@ def gaussian_process(x: np.ndarray, y: np.ndarray) -> Callable:
 def bartz(x: np.ndarray, y: np.ndarray) -> Callable:
     from tabular_methods import fitted_bartz
 
-    model, noise = fitted_bartz(x, y)
+    model, noise = fitted_bartz(x, y, num_chains=1, n_burn=500, n_save=500)
     return lambda x: (np.asarray(model.predict(np.float32(x.T), kind="mean_samples")), 0, noise**2)
 
 
