@@ -21,7 +21,7 @@ LARGE = 5000  # Rows, from which a table gets one split.
 
 
 def fit_each(file: str) -> None:
-    """Only the first fit is timed, with its compiling."""
+    """The first fit compiles, and a later one only if it needs more atoms."""
     import jaxbnn
 
     warnings.simplefilter("ignore")
@@ -32,7 +32,8 @@ def fit_each(file: str) -> None:
             posterior = jaxbnn.fit(x, y)
             seconds.append(time.perf_counter() - started)
             errors.append(np.sqrt(np.mean((posterior.predict(new) - truth) ** 2)))
-    print(json.dumps({"error": float(np.exp(np.mean(np.log(errors)))), "seconds": seconds[0]}))
+    error = float(np.exp(np.mean(np.log(errors))))
+    print(json.dumps({"error": error, "first s": seconds[0], "mean s": np.mean(seconds)}))
 
 
 def in_checkout(root: Path, sets: list[tuple]) -> dict[str, float]:

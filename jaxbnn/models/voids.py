@@ -1,6 +1,6 @@
 """The prior on f where an input has no rows: in a wide gap, and beyond its range.
 
-Each draw follows a line along the input, through a random training row. Its values on that line
+Each draw is averaged over a few lines along the input, through random training rows. Its values
 where there are rows condition a Gaussian process, whose smoothness, length and trend are unknown.
 One path of the process gives the line's values in the voids, and ramps along the input add the
 difference to f. Their sum is zero at every training row, so no chain needs to carry them.
@@ -18,6 +18,7 @@ from scipy import special
 from jaxbnn.core.draws import Draws
 from jaxbnn.models.void_draws import WithVoids
 
+LINES = 4  # The ramps apply to all rows, so they should not follow one row's interactions.
 # All lengths are in the input's range.
 CELLS = 24  # The line is read about this often, and a gap of two cells is a void.
 BEYOND = np.array([0.04, 0.12, 0.25, 0.5, 1, 4, 32])  # The knots on either side.
@@ -142,7 +143,7 @@ def with_voids(rng: np.random.Generator, draws: Draws, x: NDArray) -> Draws:
     leading = jax.tree.leaves(draws)[0].shape[:2]
     weights = []
     for column, own in voids.items():
-        through = x[rng.integers(len(x), size=leading)]
+        through = x[rng.integers(len(x), size=(*leading, LINES))]
         line = np.pad(own.line, (0, length - len(own.line)))
         with jax.enable_x64(draws.needs_float64):
             values = [
@@ -157,10 +158,11 @@ def with_voids(rng: np.random.Generator, draws: Draws, x: NDArray) -> Draws:
 
 @jax.jit
 def _along(draws: Draws, through: Array, column: int, line: Array) -> Array:
-    """One chain's (draws, points) values, each on its own line."""
-    is_varied = np.arange(through.shape[1]) == column
+    """One chain's (draws, points) values, each the mean over its own lines."""
+    is_varied = np.arange(through.shape[-1]) == column
 
     def values(item: tuple[Draws, Array]) -> Array:
-        return item[0].apply(jax.numpy.where(is_varied, line[:, None], item[1])).f
+        rows = jax.numpy.where(is_varied, line[:, None], item[1][:, None])
+        return item[0].apply(rows.reshape(-1, len(is_varied))).f.reshape(LINES, -1).mean(axis=0)
 
     return jax.lax.map(values, (draws, through))
