@@ -86,7 +86,8 @@ def draw(results: dict[str, list[Values]], path: Any) -> None:
     figure, axes = plt.subplots(len(results), 4, figsize=(9, 2 * len(results)), sharey=True)
     for row, (case, own) in zip(axes, results.items(), strict=True):
         for axis, name in zip(row, own[0], strict=True):
-            axis.hist([share for fit in own for share in fit[name]], BINS, (0, 1), density=True)
+            shares = [share for fit in own for share in fit[name]]
+            axis.hist(shares, BINS, range=(0, 1), density=True)
             axis.axhline(1, color="black", linewidth=0.8)
             axis.set_title(f"{case}: {name}", fontsize=9)
     figure.tight_layout()
