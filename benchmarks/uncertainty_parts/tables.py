@@ -73,7 +73,8 @@ def run(bench: Bench) -> str:
     )  # (fits, levels, all and thirds)
     found["worst departure"] = abs(departures[..., 0]).max(axis=1)
     found["worst in a third"] = abs(departures[..., 1:]).max(axis=(1, 2))
-    found["RMSE / ours"] = found["RMSE"] / found.loc[OURS, "RMSE"].reindex(fits["table"]).to_numpy()
+    ours = found[found.index.get_level_values("method") == OURS].droplevel("method")
+    found["RMSE / ours"] = found["RMSE"] / ours["RMSE"].reindex(fits["table"]).to_numpy()
     by_method = found.groupby("method")
     summary = by_method[["50%", "90%", "99%", "negative bounds"]].mean()
     summary["tables within 3 errors"] = (found["worst departure"] < 3).groupby("method").sum()
@@ -102,6 +103,6 @@ def run(bench: Bench) -> str:
         [
             markdown(summary),
             "![Coverage, with a dot for each table](coverage.png)",
-            markdown(found.loc[OURS, shown]),
+            markdown(ours[shown]),
         ]
     )
