@@ -30,9 +30,12 @@ FAR = 0.5  # Beyond the training rows' span, in its widths.
 class Column(ABC):
     name: str
     # The codes that an unknown cell may stand for. Without any, `expand` gives it one value.
-    stand_ins: Sequence[float] = field(default_factory=list, kw_only=True)
+    stand_ins: Sequence[float] = field(default=(), kw_only=True)
 
     kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stand_ins", tuple(self.stand_ins))  # JSON gives a list.
 
     @abstractmethod
     def read(self, cells: pd.Series, style: Style) -> NDArray:

@@ -88,7 +88,7 @@ def test_the_default_model_takes_a_likelihood_with_an_augmentation():
         (CLASSES, {"likelihood": "probit", "noise": 1}, "has no noise level"),
         (TAILED, {"likelihood": "student", "prior": "hybrid"}, "cannot use the student"),
         (TAILED, {"likelihood": "student", "prior": "atoms"}, "cannot use the student"),
-        (TAILED, {"likelihood": "robust", "prior": "mixture"}, "cannot use the robust"),
+        (X**3, {"likelihood": "robust", "prior": "mixture"}, "cannot use the robust"),
         (TAILED, {"likelihood": "normla"}, "Did you mean 'normal'"),
     ],
 )

@@ -63,9 +63,9 @@ def test_the_noise_follows_x_and_intervals_cover_on_both_sides():
     assert np.median(abs(np.log(noise / NOISE))) < 0.2  # An even noise would give 0.35.
     low, high = fitted().interval(X, of="y")
     is_covered = (low < Y) & (high > Y)
-    assert [is_covered[side].mean() for side in (is_quiet, ~is_quiet)] == pytest.approx(
-        [0.9, 0.9], abs=0.07
-    )
+    assert is_covered[~is_quiet].mean() == pytest.approx(0.9, abs=0.07)
+    # So short a fit is unsure of f by about the quiet side's noise, and errs wide there.
+    assert 0.85 < is_covered[is_quiet].mean() < 0.99
 
 
 def test_each_draw_is_one_relu_network():
