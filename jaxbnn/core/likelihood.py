@@ -50,6 +50,23 @@ class Redrawn(NamedTuple):
     rows: Augmented
 
 
+class Normals(NamedTuple):
+    """y - f as a mixture of normals, in (components, ...) arrays. Each part is a number or an array.
+
+    `shifts` and `widths` are in units of the noise. `lifts` and `extra_widths` are in y's.
+    """
+
+    weights: Any
+    shifts: Any = 0.0
+    widths: Any = 1.0
+    lifts: Any = 0.0
+    extra_widths: Any = 0.0
+
+    def at(self, noise: Any, xp: Any = jnp) -> tuple[Any, Any]:
+        """The means and the standard deviations."""
+        return noise * self.shifts + self.lifts, xp.hypot(noise * self.widths, self.extra_widths)
+
+
 class Likelihood(Options, ABC):
     """The distribution of a target, given f, the noise level and `shape_size` further numbers.
 
@@ -88,6 +105,10 @@ class Likelihood(Options, ABC):
     @abstractmethod
     def predictive(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> Any:
         """The same distribution as a SciPy random variable. `shape[k]` broadcasts like `f`."""
+
+    def normals(self, shape: NDArray | None) -> Normals | None:
+        """`predictive` above its least value, if it mixes normals. Intervals are then compiled."""
+        return None
 
     def mean(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> NDArray:
         return f if self.is_additive else self.predictive(f, noise, shape).mean()

@@ -59,7 +59,7 @@ def _obstacle(
 ) -> str | None:
     """Why a short warm-up from `start` could not be trusted, if so."""
     if not model_of(settings).can_continue(settings, start.last_draws()[0]):
-        return "only a hybrid continues, from one of the same width and depth"
+        return "only a hybrid continues, from one of the same width and depth and no further parts"
     if settings.chains > len(start.noise):  # Chains with one origin would agree too readily.
         return f"it has only {len(start.noise)} chain(s), and this fit needs {settings.chains}"
     if settings.rows > MOST_GROWTH * start.settings["rows"]:

@@ -13,7 +13,7 @@ from scipy import special
 
 from jaxbnn.core.arrays import Rows, Scalar
 from jaxbnn.core.augmentation import Augmented
-from jaxbnn.core.likelihood import Likelihood, Shape
+from jaxbnn.core.likelihood import Likelihood, Normals, Shape
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,9 @@ class Normal(Likelihood):
 
     def predictive(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> Any:
         return NormalVariable(f, noise)
+
+    def normals(self, shape: NDArray | None) -> Normals:
+        return Normals(np.ones((1, 1, 1)))
 
     def augment(self, uniforms: Array, y: Rows, f: Rows, noise: Array, shape: Shape) -> Augmented:
         return Augmented(y)
@@ -56,14 +59,8 @@ class NormalVariable(NamedTuple):
     def logpdf(self, y: NDArray) -> NDArray:
         return -0.5 * ((y - self.f) / self.noise) ** 2 - np.log(math.sqrt(math.tau) * self.noise)
 
-    def pdf(self, y: NDArray) -> NDArray:
-        return np.exp(-0.5 * ((y - self.f) / self.noise) ** 2) / self.noise / math.sqrt(math.tau)
-
     def cdf(self, y: NDArray) -> NDArray:
         return special.ndtr((y - self.f) / self.noise)
-
-    def icdf(self, share: NDArray) -> NDArray:
-        return self.f + self.noise * special.ndtri(share)
 
     def sample(self, *, rng: np.random.Generator) -> NDArray:
         return rng.normal(self.f, self.noise)

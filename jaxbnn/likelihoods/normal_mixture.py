@@ -37,10 +37,6 @@ class NormalMixture(NamedTuple):
     def cdf(self, y: NDArray) -> NDArray:
         return self._mixed(self.components.cdf(y)) * (y >= self.support()[0])
 
-    def pdf(self, y: NDArray) -> NDArray:
-        """Above the floor."""
-        return self._mixed(self.components.pdf(y))
-
     def logpdf(self, y: NDArray) -> NDArray:
         """At the floor, the log of its probability."""
         logs, floor = self.components.logpdf(y), self.support()[0]

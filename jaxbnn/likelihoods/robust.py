@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Rows, Scalar
 from jaxbnn.core.augmentation import Augmented, Trial
-from jaxbnn.core.likelihood import Fit, Likelihood, Redrawn, Shape
+from jaxbnn.core.likelihood import Fit, Likelihood, Normals, Redrawn, Shape
 from jaxbnn.core.noise import log_noise_prior
 from jaxbnn.core.scaling import Scaling
 from jaxbnn.core.variates import along_each, choose_by_log
@@ -168,6 +168,11 @@ class Robust(Likelihood):
         own = self.components(shape, np)
         means, widths = own.of_errors(noise, np)
         return NormalMixture(own.weights, f + means, widths, self.floor)
+
+    def normals(self, shape: NDArray | None) -> Normals:
+        own, is_surprise = self.components(shape, np), np.arange(GROSS)[:, None, None] == SURPRISE
+        lifts = is_surprise * own.surprise_mean - own.offset
+        return Normals(own.weights, own.means, own.widths, lifts, is_surprise * own.surprise_width)
 
     def mean(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> NDArray:
         return f if self.floor is None else self.predictive(f, noise, shape).mean()

@@ -165,7 +165,7 @@ class Posterior:
 
         def bounds(_: slice, own: Predictive) -> ArrayLike:
             if adds_noise:
-                return [own.quantile(share) for share in shares]
+                return own.quantiles(shares)
             return np.quantile(own.curves(), shares, axis=0)
 
         low, high = self._reduce(self._codes(x), bounds)

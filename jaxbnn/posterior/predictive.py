@@ -1,6 +1,6 @@
 """The distribution of a new observation: an equal mixture over the draws."""
 
-import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,9 +9,9 @@ from scipy import special
 
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.scaling import Scaling
+from jaxbnn.posterior import mixture_quantiles
 
-TOLERANCE = 1e-4  # Of the last step, in noise levels. Newton's error is about its square.
-MOST_STEPS = 60
+HALVINGS = 54  # Enough for float64.
 
 
 class Predictive(NamedTuple):
@@ -74,45 +74,25 @@ class Predictive(NamedTuple):
             sound = each.logpmf(y) if self.likelihood.is_discrete else each.logpdf(y)
             return sound + np.log1p(-share), gross + np.log(share / unit)
 
-    def quantile(self, share: float) -> NDArray:
-        """A mixture's normal score is nearly linear, so Newton's method takes few steps."""
-        score, each = special.ndtri(share), self.each
-        least, candidates = np.min(each.support()[0]), getattr(each, "components", each).icdf(share)
-        # The quantiles of a mixture's parts bracket its own.
-        low, high = (
-            np.maximum(bound(candidates, axis=tuple(range(candidates.ndim - 1))), least)
-            for bound in (np.min, np.max)
-        )
-        if self.likelihood.is_discrete:
-            while np.any(low < high):
-                middle = (low + high) // 2
-                is_below = each.cdf(middle).mean(axis=0) < share
-                low, high = (
-                    np.where(is_below, np.minimum(middle + 1, high), low),
-                    np.where(is_below, high, middle),
-                )
-            return high
-        spread = np.sqrt(self.f.var(axis=0) + np.median(self.noise, axis=0) ** 2)
-        found = np.clip(self.f.mean(axis=0) + score * spread, low, high)
-        tolerance = TOLERANCE * self.noise.min(axis=0)
-        left = np.arange(len(found))
-        for _ in range(MOST_STEPS):
-            point, each = (
-                found[left],
-                self._replace(f=self.f[:, left], noise=self.noise[:, left]).each,
-            )
-            reached = special.ndtri(each.cdf(point).mean(axis=0))
-            low[left] = np.where(reached < score, point, low[left])
-            high[left] = np.where(reached < score, high[left], point)
-            with np.errstate(all="ignore"):  # Between far-apart draws there is no slope.
-                slope = each.pdf(point).mean(axis=0) * np.exp(reached**2 / 2) * math.sqrt(math.tau)
-                newton = np.maximum(point + (score - reached) / slope, least)
-            is_inside = (low[left] <= newton) & (newton <= high[left])
-            found[left] = np.where(is_inside, newton, (low[left] + high[left]) / 2)
-            left = left[abs(found[left] - point) > tolerance[left]]
-            if not len(left):
+    def quantiles(self, shares: Sequence[float]) -> NDArray:
+        """(shares, rows)"""
+        if (normals := self.likelihood.normals(self.shape)) is None:
+            return np.array([self._bisected(share) for share in shares])
+        least = self._replace(f=self.f[:, :1], noise=self.noise[:, :1]).each.support()[0]
+        return np.maximum(mixture_quantiles.quantiles(shares, self.f, self.noise, normals), least)
+
+    def _bisected(self, share: float) -> NDArray:
+        each, is_whole = self.each, self.likelihood.is_discrete
+        candidates = each.icdf(share)  # The quantiles of a mixture's parts bracket its own.
+        low, high = candidates.min(axis=0), candidates.max(axis=0)
+        for _ in range(HALVINGS):
+            if np.all(low >= high):
                 break
-        return found
+            middle = (low + high) // 2 if is_whole else (low + high) / 2
+            is_below = each.cdf(middle).mean(axis=0) < share
+            low = np.where(is_below, np.minimum(middle + is_whole, high), low)
+            high = np.where(is_below, high, middle)
+        return high
 
 
 def check_targets(likelihood: Likelihood, y: NDArray) -> None:

@@ -57,7 +57,7 @@ def test_draws_of_y_follow_its_quantiles_and_mean(shape, floor):
     one, count = predictive(Robust(floor), shape), 40_000
     many = one._replace(f=np.repeat(one.f, count, 1), noise=np.repeat(one.noise, count, 1))
     y = many.sample(np.random.default_rng(0))[0]
-    assert np.mean(y < one.quantile(0.95)) == pytest.approx(0.95, abs=0.005)
+    assert np.mean(y < one.quantiles([0.95])[0]) == pytest.approx(0.95, abs=0.005)
     assert abs(y.mean() - one.means()) < STANDARD_ERRORS * np.sqrt(one.each.variance() / count)
     assert stats.kstest(many.ranks(y, np.random.default_rng(1))[0], "uniform").pvalue > 1e-5
 

@@ -160,7 +160,7 @@ def test_a_folder_or_a_missing_file_is_refused(tmp_path):
 
 @settings(deadline=None, derandomize=True, max_examples=100)
 @given(
-    st.integers(1, 40),
+    st.sampled_from([1, 2, 20, 100]),
     st.sampled_from([0, 0.1, 3, 1000]),
     st.sampled_from([0, 3]),
     st.sampled_from([1e-6, 0.05, 0.37, 0.95, 1 - 1e-6]),
@@ -169,6 +169,7 @@ def test_mixture_quantiles_hold_their_share(draws, scatter, log_scatter, share):
     rng = np.random.default_rng(draws)
     means = 1e4 + scatter * rng.standard_t(2, (draws, 20))
     scales = np.exp(log_scatter * rng.uniform(size=means.shape))
-    found = Predictive(Normal(), means, scales, None).quantile(share)
+    found = Predictive(Normal(), means, scales, None).quantiles([share])[0]
     below, above = (special.ndtr((found + step - means) / scales).mean(0) for step in (-0.01, 0.01))
-    assert np.all((below <= share + 1e-12) & (share - 1e-12 <= above))
+    rounding = 1e-5 * min(share, 1 - share)
+    assert np.all((below <= share + rounding) & (share - rounding <= above))

@@ -12,15 +12,20 @@ from jaxbnn.core.earlier import Earlier
 from jaxbnn.core.noise import log_from_noise
 from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.corners import Corners, Faces
+from jaxbnn.models.hybrid.data import with_columns
 from jaxbnn.models.hybrid.draws import HybridDraws
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
+from jaxbnn.models.hybrid.trend import Basis, Terms
 from jaxbnn.models.quantiles import NARROWEST_IN_GAPS, WIDEST, shares_at
 
 MARGIN = 1.001  # Keeps a clipped value inside its prior's range, after rounding.
+LEAST_TERM = 1e-5  # Of the largest. Smaller combinations of terms are float32's rounding.
 
 
 def origins(density: HybridDensity, earlier: Earlier, data: Data) -> Position:
     distinct = [np.unique(own).astype(float) for own in np.asarray(data.x, np.float32).T]
+    x = with_columns(data.x, density.dense.ports)
+    basis = Basis.of(x, density.pieces) if density.pieces else None
 
     def origin(chain: int) -> Position:
         draw, zero = jax.tree.map(lambda leaf: leaf[chain], earlier.draws), np.zeros(())
@@ -28,8 +33,9 @@ def origins(density: HybridDensity, earlier: Earlier, data: Data) -> Position:
         corners = _corners(density.slots, draw, earlier, distinct, len(data.y))
         log_noise = log_from_noise(earlier.gain * draw.untilted_noise, data.noise_scale)
         shape = np.zeros(size) if (size := density.likelihood.shape_size) else None
-        parts = theta, gates, log_output_scales, corners, np.float64(log_noise)
-        return Position(*parts, zero, zero, zero, shape)  # type: ignore[arg-type]
+        lift, terms = _trend(basis, draw, earlier, x)
+        parts = theta, gates, log_output_scales, corners._replace(constant=corners.constant + lift)
+        return Position(*parts, np.float64(log_noise), zero, zero, zero, shape, terms)  # type: ignore[arg-type]
 
     chains = range(len(jax.tree.leaves(earlier.draws)[0]))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *map(origin, chains))
@@ -53,6 +59,19 @@ def _dense(density: HybridDensity, draw: HybridDraws, earlier: Earlier) -> tuple
         Gates(ports, _log_scales(weights[:-1].T, prior.PORT_SCALES), np.ones(len(ports))),  # type: ignore[arg-type]
         _log_scales(last[:, :-1], prior.OUTPUT_SCALES),
     )
+
+
+def _trend(
+    basis: Basis | None, draw: HybridDraws, earlier: Earlier, x: NDArray
+) -> tuple[float, Terms | None]:
+    """The earlier trend's mean over the rows, and the terms that come closest to the rest."""
+    if basis is None:
+        return 0, None
+    inputs = (earlier.offsets + earlier.factors * x[:, earlier.sources]).T
+    values = earlier.gain * draw.trend.at(inputs, np) if draw.trend else np.zeros(len(x))
+    weights = np.linalg.lstsq(np.float64(basis.values.T), values - values.mean(), LEAST_TERM)[0]
+    kinds = [_log_scales(weights[None, basis.kinds == own], prior.TREND_SCALES) for own in (0, 1)]
+    return float(values.mean()), Terms(weights, np.concatenate(kinds), np.zeros(()))  # type: ignore[arg-type]
 
 
 def _log_scales(weights: NDArray, allowed: tuple[float, float]) -> NDArray:

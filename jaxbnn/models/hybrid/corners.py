@@ -4,6 +4,7 @@ A corner is relu(1 - the sum over its faces of relu(slope · (edge - x[input])))
 ReLU unit a face and one more in a second layer. With one face it is a ramp.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -14,10 +15,11 @@ from jaxtyping import Float, Int
 from jaxbnn.core.arrays import Rows, Scalar, stored_as
 from jaxbnn.core.network import matmul
 from jaxbnn.core.rows import map_rows
-from jaxbnn.core.together import unfused
+from jaxbnn.core.together import rows_at_once, unfused
 from jaxbnn.models.quantiles import NARROWEST_IN_FLOAT32, NEAR_ZERO, Quantiles
 
 FACES = 3
+SLOTS_A_BLOCK = 8
 
 
 @stored_as("input centre width side")
@@ -77,4 +79,19 @@ def values(placed: Placed, x: Float[Array, "columns rows"]) -> Float[Array, "slo
 
 
 def total(placed: Placed, weights: Float[Array, " slots"], x: Float[Array, "columns rows"]) -> Rows:
-    return map_rows(lambda block: matmul(weights, values(placed, block)[:, 0]), x)
+    """A CPU skips blocks of empty slots, so it is quickest if the filled ones come first."""
+
+    def at(block: Array) -> Rows:
+        def of(placed: Placed, weights: Array) -> Rows:
+            return matmul(weights, values(placed, block)[:, 0])
+
+        def add(sums: Rows, own: tuple[Placed, Array]) -> tuple[Rows, None]:
+            return jax.lax.cond(own[1].any(), lambda: sums + of(*own), lambda: sums), None
+
+        if rows_at_once():
+            return of(placed, weights)
+        size = math.gcd(len(weights), SLOTS_A_BLOCK)
+        blocks = jax.tree.map(lambda own: own.reshape(-1, size, *own.shape[1:]), (placed, weights))
+        return jax.lax.scan(add, jnp.zeros(block.shape[1], jnp.result_type(weights, x)), blocks)[0]
+
+    return map_rows(at, x)

@@ -7,13 +7,14 @@ import jax
 import numpy as np
 from jax import Array
 from jaxtyping import Float32
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from jaxbnn.core.arrays import Rows
 from jaxbnn.core.data import Data
 from jaxbnn.core.rows import LONG, ROWS_AT_ONCE
 from jaxbnn.mcmc.mixing import diagnosed_rows
+from jaxbnn.models.hybrid.trend import Basis
 from jaxbnn.models.quantiles import Quantiles
 
 SCREENED = 12  # Gates open at the start, if there are more inputs than ports.
@@ -33,9 +34,10 @@ class HybridData(NamedTuple):
     diagnosed: Array
     is_usual: Array
     columns: Array  # The user's column that each input encodes, counted without gaps, or -1.
+    basis: Basis | None
 
     @classmethod
-    def of(cls, data: Data, ports: int, row_multiple: int) -> Self:
+    def of(cls, data: Data, ports: int, row_multiple: int, pieces: int = 0) -> Self:
         noise_scale, is_usual, columns = data[2:]
         x, y = np.asarray(data.x, np.float32), np.asarray(data.y, np.float64)
         is_usual = np.ones(len(y), bool) if is_usual is None else is_usual
@@ -44,7 +46,7 @@ class HybridData(NamedTuple):
         columns = opened if columns is None else np.unique(columns, return_inverse=True)[1]
         if inputs > ports:
             opened = _screen(x[is_usual], y[is_usual], min(SCREENED, ports))
-        x = np.pad(x, ((0, 0), (0, max(0, ports - inputs))))
+        x = with_columns(x, ports)
         parts = (
             np.pad(x.T, ((0, 0), (0, padding))),
             np.pad(y, (0, padding)),
@@ -56,12 +58,18 @@ class HybridData(NamedTuple):
             diagnosed_rows(rows),
             np.pad(is_usual, (0, padding)),
             np.pad(columns, (0, x.shape[1] - inputs), constant_values=-1),
+            Basis.of(x, pieces, padding) if pieces else None,
         )
         return cls(*jax.device_put(parts))
 
     @property
     def rows(self) -> Array:
         return self.quantiles.rows
+
+
+def with_columns(x: ArrayLike, ports: int) -> NDArray:
+    """In float32, padded to a column for each port."""
+    return np.pad(np.asarray(x, np.float32), ((0, 0), (0, max(0, ports - np.shape(x)[1]))))
 
 
 def row_padding(rows: int, batch_size: int) -> int:

@@ -17,6 +17,8 @@ from jaxbnn.models.hybrid.draws import HybridDraws
 from jaxbnn.models.hybrid.prior import Hybrid
 from jaxbnn.models.hybrid.sampler import Alternating
 from jaxbnn.models.hybrid.state import HybridDensity
+from jaxbnn.models.hybrid.trend import MOST_TERMS
+from jaxbnn.models.void_draws import WithVoids
 from jaxbnn.models.voids import with_voids
 
 
@@ -32,22 +34,34 @@ class HybridModel(Model):
     def memory(self, settings: Settings) -> Memory:
         rows, density = settings.rows, self.density(settings)
         draw = 4.0 * density.dense.size + 80 * density.slots + 8 * DIAGNOSED_ROWS
-        table = rows * (8.0 * max(settings.inputs, density.dense.ports) + 16)
-        return Memory(draw, table, 24.0 * rows, 96.0 * rows, settings.sampler.most_rounds)
+        columns = max(settings.inputs, density.dense.ports)
+        draw += 24 * columns * density.pieces
+        terms = 2 * min(columns * density.pieces, MOST_TERMS)
+        table = rows * (8.0 * columns + 4 * terms + 16)
+        return Memory(
+            draw, table, (24.0 + 8 * bool(terms)) * rows, 96.0 * rows, settings.sampler.most_rounds
+        )
 
     def collect(self, settings: Settings, parameters: Any) -> HybridDraws:
         return HybridDraws.of(settings.inputs, self.density(settings).dense, parameters)
 
     def can_continue(self, settings: Settings, draws: Draws) -> bool:
-        sizes = settings.prior.depth, settings.prior.width
-        return isinstance(draws, HybridDraws) and (draws.dense.depth, draws.dense.width) == sizes
+        if not isinstance(draws, HybridDraws) or (draws.trend and not settings.prior.pieces):
+            return False
+        return (draws.dense.depth, draws.dense.width) == (
+            settings.prior.depth,
+            settings.prior.width,
+        )
 
     def continued(self, settings: Settings, earlier: Earlier, data: Data) -> tuple[Program, Any]:
         program = replace(self.program(settings), continues=True)  # type: ignore[type-var]
         return program, origins(self.density(settings), earlier, data)
 
     def beyond_rows(self, rng: np.random.Generator, draws: Draws, x: NDArray) -> Draws:
-        return with_voids(rng, draws, x)
+        """Slopes carry on by themselves. Those of correlated inputs may be huge, and cancel."""
+        assert isinstance(draws, HybridDraws)
+        widened = with_voids(rng, draws.without_slopes(), x)
+        return replace(widened, inner=draws) if isinstance(widened, WithVoids) else draws
 
     def momenta(self, settings: Settings) -> int:
         return self.density(settings).dense.size

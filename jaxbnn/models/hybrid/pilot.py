@@ -13,8 +13,9 @@ import numpy as np
 from jaxbnn.core.arrays import Key
 from jaxbnn.core.data import Data
 from jaxbnn.core.program import Record, Stage
-from jaxbnn.models.hybrid.data import HybridData
+from jaxbnn.models.hybrid.data import HybridData, with_columns
 from jaxbnn.models.hybrid.program import Chain, HybridProgram
+from jaxbnn.models.hybrid.trend import Basis
 from jaxbnn.models.hybrid.warmup import schedule
 from jaxbnn.models.quantiles import Quantiles, width_from_mark
 
@@ -26,12 +27,16 @@ class HybridPilot(HybridProgram):
     rows: int = field(kw_only=True)
 
     def prepare(self, data: Data) -> HybridData:
-        x = np.asarray(data.x, np.float32)
-        some = super().prepare(data.take(self._evenly(np.arange(len(x)))))
-        # With the whole table's quantiles, a corner's marks mean the same place on both.
-        values = np.zeros((self.rows, len(some.x)), np.float32)
-        values[:, : x.shape[1]] = np.transpose([self._evenly(np.unique(own)) for own in x.T])
-        return some._replace(quantiles=Quantiles.of(values, len(some.y) - self.rows))
+        ports, pieces = self.density.dense.ports, self.density.pieces
+        x, chosen = with_columns(data.x, ports), self._evenly(np.arange(len(data.y)))
+        some = HybridData.of(data.take(chosen), ports, self.batch_size)
+        padding = len(some.y) - self.rows
+        # With the whole table's quantiles and basis, marks and weights mean the same on both.
+        values = np.transpose([self._evenly(np.unique(own)) for own in x.T])
+        return some._replace(
+            quantiles=Quantiles.of(values, padding),
+            basis=Basis.of(x, pieces, padding, x[chosen]) if pieces else None,
+        )
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         phases = partial(schedule, warmup, False, BIRTHS_FROM)
@@ -42,10 +47,14 @@ class HybridPilot(HybridProgram):
 
     def hand_over(self, rng_key: Key, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
         """The position, with each face's width in quantiles and nothing that belongs to a row."""
-        own, zero = chain.position.corners, jnp.zeros(())
+        own, terms, zero = chain.position.corners, chain.position.trend, jnp.zeros(())
         faces = own.faces._replace(width=width_from_mark(own.faces.width, data.rows))
         position = chain.position._replace(
-            corners=own._replace(faces=faces), dense_values=zero, tilts=zero, corner_values=zero
+            corners=own._replace(faces=faces),
+            dense_values=zero,
+            tilts=zero,
+            corner_values=zero,
+            trend=terms and terms._replace(values=zero),
         )
         return chain, Record(position, zero, zero, {})
 

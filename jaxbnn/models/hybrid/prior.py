@@ -1,4 +1,4 @@
-"""The default prior for tables: a dense network plus corner atoms."""
+"""The default prior for tables: a trend, a dense network and corner atoms."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from jaxbnn.core.arrays import Key
 from jaxbnn.core.model import Prior
 from jaxbnn.core.network import Network
-from jaxbnn.models.quantiles import Quantiles, without_data
+from jaxbnn.core.rows import LONG
+from jaxbnn.models.quantiles import without_data
 from jaxbnn.support.checks import number_between
 from jaxbnn.support.options import whole
 
@@ -29,6 +30,10 @@ FIRST_BIAS, HIDDEN_BIAS, OUTPUT_BIAS = 1.0, 0.3, 1.0
 HIDDEN_GAIN = 2.0  # A hidden weight's variance, times the width.
 SLAB_PROBABILITY, SPIKE_OVER_SLAB = 0.3, 0.15
 SLAB = (SLAB_PROBABILITY + (1 - SLAB_PROBABILITY) * SPIKE_OVER_SLAB**2) ** -0.5  # Variance 1.
+
+# The trend.
+TREND_SCALES = 0.002, 8.0
+MOST_PIECES, MOST_RAMPS = 4, 512  # Along one input, and along all.
 
 # The corners.
 WEIGHT_SCALES = np.geomspace(0.005, 2.0, 6)
@@ -49,9 +54,9 @@ def log_opening_odds(used: Any, columns: Any, opened: Any, width: Any) -> Array:
 
 @dataclass(frozen=True)
 class Hybrid(Prior):
-    """f is a dense ReLU network under a shrinkage prior, plus a learned number of corners.
+    """f is an additive trend, a dense ReLU network under a shrinkage prior, and some corners.
 
-    One gate for each input admits it to both. The prior is a practical one, with no theorem.
+    A gate for each input admits it to the last two. The prior is a practical one, with no theorem.
 
     Parameters
     ----------
@@ -65,6 +70,9 @@ class Hybrid(Prior):
     noise_variation
         A learned noise depends on x as far as the data call for it, by at most this factor up or
         down. 1 keeps it constant. The default is 7 up to 10,000 rows, and falls to 1.6 by 40,000.
+    pieces
+        Of the trend's curve along each input. 0 leaves the trend out. The default is 4, fewer
+        beyond 128 inputs, and 0 beyond 512 inputs or 65,536 rows.
     """
 
     width: Annotated[int, whole(2, 1024)] | None = None
@@ -72,6 +80,7 @@ class Hybrid(Prior):
     corners: Annotated[int, whole(1, 8192)] | None = None
     most_inputs: Annotated[int, whole(2, 1023)] | None = None
     noise_variation: float | None = None
+    pieces: Annotated[int, whole(0, 16)] | None = None
 
     name = "hybrid"
     default_likelihood = "robust"
@@ -86,8 +95,10 @@ class Hybrid(Prior):
     def complete(self, rows: int, inputs: int, network: Any) -> tuple[Self, None]:
         super().complete(rows, inputs, network)
         corners = self.corners or min(384, 4 * math.sqrt(128 * math.ceil(rows / 128)))
+        pieces = min(MOST_PIECES, MOST_RAMPS // inputs) * (rows <= LONG)
         return replace(
             self,
+            pieces=pieces if self.pieces is None else self.pieces,
             width=self.width or (32 if rows <= 4096 else 64),
             corners=SLOT_MULTIPLE * math.ceil(corners / SLOT_MULTIPLE),
             # With the constant unit, a multiple of eight suits vector units.
@@ -96,13 +107,20 @@ class Hybrid(Prior):
             noise_variation=self.noise_variation or round(max(1.6, 7 ** min(1, 1e4 / rows)), 1),
         ), None
 
+    def as_released(self, rows: int) -> Self:
+        return replace(self, pieces=0)
+
+    def describe(self) -> dict[str, Any]:
+        """Stored settings without `pieces` mean no trend."""
+        return {key: own for key, own in super().describe().items() if (key, own) != ("pieces", 0)}
+
     def simulate(self, rng: np.random.Generator, x: NDArray) -> Any:
         """One draw for these training inputs, with the noise of targets whose spread is 1."""
         from jaxbnn.models.hybrid.simulation import simulate
         from jaxbnn.models.hybrid.state import HybridDensity
 
         density = HybridDensity.of(self.complete(len(x), x.shape[1], None)[0], learns_noise=True)
-        return simulate(rng, density, Quantiles.of(x), 1)
+        return simulate(rng, density, x, 1)
 
     def sample(self, rng_key: Key, network: Network) -> Array:
         """Draw a `theta`, as for 1024 rows spread evenly over [0, 1]. This cannot be traced."""

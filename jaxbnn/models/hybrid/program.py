@@ -17,7 +17,7 @@ from jaxbnn.core.rows import LONG
 from jaxbnn.core.variates import random_words, uniform
 from jaxbnn.models.hybrid import warmup as warm
 from jaxbnn.models.hybrid.data import HybridData
-from jaxbnn.models.hybrid.moves import corners, dynamics, gates, hyperparameters
+from jaxbnn.models.hybrid.moves import corners, dynamics, gates, hyperparameters, trend
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity, Position
 
 RAREST_FLIPS = 4  # Sweeps between flips on a very long table, where each costs a pass over it.
@@ -40,6 +40,7 @@ class Variates(NamedTuple):
     gates: Array
     corners: Array
     noise: tuple[Array, Array]
+    trend: Array
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,19 @@ class HybridProgram(Program):
     compiler_options = QUICK_COMPILE
 
     def prepare(self, data: Data) -> HybridData:
-        return HybridData.of(data, self.density.dense.ports, self.batch_size)
+        return HybridData.of(data, self.density.dense.ports, self.batch_size, self.density.pieces)
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         if self.continues:
             warmup = round(warm.CONTINUED_SHARE * warmup)
             schedule = partial(warm.continuing, warmup)
         else:
-            schedule = partial(warm.schedule, warmup, self.pilot is not None, 0)
+            schedule = partial(
+                warm.schedule,
+                warmup,
+                self.pilot is not None,
+                0,
+            )
         first = Stage("warm-up", HybridProgram.sweep, warmup, schedule=schedule)
         return first.then_sampling(draws, self.most_rounds)
 
@@ -87,7 +93,7 @@ class HybridProgram(Program):
     def sweep(
         self, rng_key: Key, chain: Chain, data: HybridData, phase: warm.Phase
     ) -> tuple[Chain, Record]:
-        density, position, u = self.density, chain.position, self._variates(rng_key, len(data.y))
+        density, position, u = self.density, chain.position, self._variates(rng_key, data)
         relative = hyperparameters.draw_indicators(u.indicators, density, position)
         position = hyperparameters.draw_scales(
             u.scales, density, position, relative, phase.free_scales
@@ -97,12 +103,12 @@ class HybridProgram(Program):
         chain, statistics = self._move_dense(
             u, chain._replace(position=position), relative, rows, data, phase
         )
-        chain, statistics["corner_turnover"] = self._move_corners(
+        chain, statistics["corner_turnover"] = self._move_exactly(
             u, chain, frequencies, rows, data, phase
         )
         return chain, self._record(chain.position, statistics, data)
 
-    def _variates(self, rng_key: Key, rows: int) -> Variates:
+    def _variates(self, rng_key: Key, data: HybridData) -> Variates:
         density, skips_slots = self.density, self.visits < self.density.slots
         for_rows, for_coins, *words = random_words(
             rng_key,
@@ -112,11 +118,12 @@ class HybridProgram(Program):
             hyperparameters.rate_variates(density),
             (self.flips + 1, gates.Variates.count(density.dense.width)),
             (self.passes, density.slots, corners.VARIATES + skips_slots),
-            *density.likelihood.variates(rows),
+            *density.likelihood.variates(len(data.y)),
+            trend.variates(data.basis) if data.basis else (0,),
         )
-        *uniforms, for_noise, for_augmentation = map(uniform, words)
+        *uniforms, for_noise, for_augmentation, for_trend = map(uniform, words)
         for_dense = dynamics.Variates(for_rows, for_coins)
-        return Variates(for_dense, *uniforms, (for_noise, for_augmentation))  # type: ignore[call-arg,arg-type]
+        return Variates(for_dense, *uniforms, (for_noise, for_augmentation), for_trend)  # type: ignore[call-arg,arg-type]
 
     def _power(self, data: HybridData, phase: warm.Phase) -> Scalar:
         """Of the likelihood."""
@@ -163,7 +170,7 @@ class HybridProgram(Program):
         }
         return Chain(select(is_sound, new, old), moved, chain.birth_share), statistics
 
-    def _move_corners(
+    def _move_exactly(
         self,
         u: Variates,
         chain: Chain,
@@ -172,10 +179,13 @@ class HybridProgram(Program):
         data: HybridData,
         phase: warm.Phase,
     ) -> tuple[Chain, Scalar]:
+        """Redraw the trend and the corners, in whose weights the augmented rows are normal."""
         position, share = chain.position, chain.birth_share
         noise = self.density.row_noise(position, data)
         precisions = rows.precisions / noise**2 * self._power(data, phase)
         augmented = rows.targets - noise * rows.shifts, precisions
+        if data.basis:
+            position = trend.step(u.trend, position, augmented, data.basis)
         position, turnover = corners.run(
             u.corners, self.visits, position, augmented, frequencies, share * phase.has_births, data
         )
@@ -201,5 +211,8 @@ class HybridProgram(Program):
     def _parameters(self, position: Position, data: HybridData) -> tuple:
         """The arrays of `HybridDraws`."""
         own, noise = position.corners, self.density.noise(position.log_noise, data)
-        placed = own.placed(data.quantiles)
-        return position.theta, position.gates.ports, noise, own.constant, own.weights, *placed
+        dense, placed = (position.theta, position.gates.ports, noise), own.placed(data.quantiles)
+        if not (data.basis and position.trend):
+            return *dense, own.constant, own.weights, *placed
+        constant, written = data.basis.written(position.trend.weights)
+        return *dense, own.constant + constant, own.weights, *placed, *written

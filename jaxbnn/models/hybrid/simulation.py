@@ -10,14 +10,15 @@ from jaxbnn.core.noise import NOISE_FLOOR
 from jaxbnn.models.hybrid import corners, prior
 from jaxbnn.models.hybrid.draws import HybridDraws
 from jaxbnn.models.hybrid.state import Gates, HybridDensity
+from jaxbnn.models.hybrid.trend import Basis
 from jaxbnn.models.quantiles import Quantiles
 
 
 def simulate(
-    rng: np.random.Generator, density: HybridDensity, quantiles: Quantiles, count: int
+    rng: np.random.Generator, density: HybridDensity, x: NDArray, count: int
 ) -> HybridDraws:
     """One chain of `count` draws, whose noise is that of targets with spread 1."""
-    dense, columns = density.dense, len(quantiles.values)
+    dense, columns = density.dense, x.shape[1]
     slots, faces = (count, density.slots), (count, density.slots, corners.FACES)
 
     def log_uniform(limits: tuple[float, float], size: int) -> Any:
@@ -61,9 +62,15 @@ def simulate(
         (of_learned_kind(prior.WIDTH_BANDS, faces) + rng.uniform(size=faces)) / prior.WIDTH_BANDS,
         rng.choice([-1, 1], faces) * is_there * is_filled[..., None],
     )
-    parameters = (
+    parameters: list[Any] = [
         *(theta, ports, NOISE_FLOOR + abs(rng.normal(size=count))),
         *(rng.normal(0, prior.CONSTANT_SCALE, count), is_filled * weights),
-        *jax.jit(corners.place)(marks, quantiles),
-    )
+        *jax.jit(corners.place)(marks, Quantiles.of(x)),
+    ]
+    if density.pieces:
+        basis = Basis.of(np.asarray(x, np.float32), density.pieces)
+        weights = rng.normal(0, np.exp(log_uniform(prior.TREND_SCALES, 2))[:, basis.kinds])
+        constant, trend = basis.written(weights)
+        parameters[3] += constant
+        parameters += trend
     return HybridDraws.of(columns, dense, [np.asarray(part)[None] for part in parameters])

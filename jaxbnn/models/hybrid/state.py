@@ -18,6 +18,7 @@ from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.corners import Corners
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.dense import Dense
+from jaxbnn.models.hybrid.trend import Terms
 
 
 @stored_as("ports log_scales rates")
@@ -60,7 +61,8 @@ class Frequencies(NamedTuple):
 
 
 @stored_as(
-    "theta gates log_output_scales corners log_noise", "dense_values tilts corner_values shape"
+    "theta gates log_output_scales corners log_noise",
+    "dense_values tilts corner_values shape trend",
 )
 class Position(NamedTuple):
     """The unknowns that last from sweep to sweep, and the values on the rows that they give."""
@@ -74,10 +76,11 @@ class Position(NamedTuple):
     tilts: Array  # A row's noise is the noise times exp(tilt).
     corner_values: Array
     shape: Shape = None
+    trend: Terms | None = None
 
     @property
     def f(self) -> Rows:
-        return self.dense_values + self.corner_values
+        return self.dense_values + self.corner_values + (self.trend.values if self.trend else 0)
 
 
 @dataclass(frozen=True)
@@ -86,14 +89,14 @@ class HybridDensity:
     slots: int
     learns_noise: bool
     likelihood: Likelihood = field(default_factory=Normal)
+    pieces: int = 0  # Of the trend.
 
     @classmethod
     def of(cls, own: prior.Hybrid, learns_noise: bool) -> Self:
         assert own.most_inputs and own.width and own.corners and own.noise_variation
         largest_tilt = math.log(own.noise_variation) * learns_noise
-        return cls(
-            Dense(own.most_inputs, own.depth, own.width, largest_tilt), own.corners, learns_noise
-        )
+        dense = Dense(own.most_inputs, own.depth, own.width, largest_tilt)
+        return cls(dense, own.corners, learns_noise, pieces=own.pieces or 0)
 
     def row_noise(self, position: Position, data: HybridData) -> Rows:
         return self.noise(position.log_noise, data) * jnp.exp(position.tilts)

@@ -19,6 +19,7 @@ from jaxbnn.core.augmentation import Trial
 from jaxbnn.models.hybrid.corners import FACES, Corners, Faces, total
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
+from jaxbnn.models.hybrid.trend import Terms
 from jaxbnn.models.quantiles import mark_from_width
 
 # Shares of warm-up.
@@ -26,7 +27,7 @@ SCALES_FROM, TRIAL_FROM, FLIPS_FROM, TILT_FROM = 0.15, 0.45, 0.7, 0.7
 DOUBT_FROM = 0.87  # See `Trial`. Heavy tails come last, or they too would excuse the hard rows.
 ALL_ROWS_FROM = 0.8  # After a pilot, the rows gain their full weight gradually.
 CONTINUED_SHARE = 1 / 3  # What is left of warm-up, for a fit that continues from another.
-FIRST_OUTPUT_SCALES = 0.1, 0.01
+FIRST_OUTPUT_SCALES, FIRST_TREND_SCALES = (0.1, 0.01), (0.05, 0.05)
 LEAST_BIRTH_SHARE = 1 / 8
 CHEAP_ROWS = 1024  # Up to here every slot is worth a visit.
 
@@ -82,7 +83,7 @@ def birth_share(own: Corners, data: HybridData) -> Scalar:
 
 
 def blank(density: HybridDensity, normals: Theta, data: HybridData) -> Position:
-    """A small random dense part and no corners, with all of y taken for noise."""
+    """A small random dense part and no other, with all of y taken for noise."""
     dense, ports = density.dense, data.first_ports
     log_scales = jnp.full(dense.ports, -0.5 * jnp.log(jnp.sum(ports >= 0)))
     opened = Gates(ports, log_scales, jnp.ones(dense.ports))
@@ -94,6 +95,9 @@ def blank(density: HybridDensity, normals: Theta, data: HybridData) -> Position:
     empty = Corners(faces, faces.side[:, 0], marks[:, 0], zero)
     shape = jnp.zeros(size) if (size := density.likelihood.shape_size) else None
     first = Position(theta, opened, log_output_scales, empty, zero, zeros, zeros, zeros, shape)
+    if data.basis:
+        terms = jnp.zeros(len(data.basis.kinds)), jnp.log(jnp.array(FIRST_TREND_SCALES)), zeros
+        first = first._replace(trend=Terms(*terms))
     return density.with_dense(first, theta, opened, data)
 
 
@@ -105,4 +109,6 @@ def adopted(density: HybridDensity, found: Position, data: HybridData) -> Positi
     )
     values = own.constant + total(own.placed(data.quantiles), own.weights, data.x)
     found = found._replace(corners=own, corner_values=values)
+    if data.basis and (terms := found.trend):
+        found = found._replace(trend=terms._replace(values=terms.weights @ data.basis.values))
     return density.with_dense(found, found.theta, found.gates, data)

@@ -161,7 +161,7 @@ def _with_limit(monkeypatch, limit, *arguments):
 
 def test_the_prior_draws_networks():
     prior, key = Hybrid(width=4, corners=16), jax.random.key(1)
-    network = jaxbnn.Network(2, depth=3, width=3 + 3 * 16)
+    network = jaxbnn.Network(2, depth=3, width=3 + 3 * 16 + 2 + 2 * 4)  # Dense, faces and trend.
     assert np.ptp(network.apply(prior.sample(key, network), (X[:, :2] + 1) / 2)) > 0
     with pytest.raises(ValueError, match="depth 3 and width at least"):
         prior.sample(key, jaxbnn.Network(2, depth=2))

@@ -20,12 +20,12 @@ from jaxbnn.models.hybrid.draws import HybridDraws
 from jaxbnn.models.hybrid.program import HybridProgram
 from jaxbnn.models.hybrid.simulation import simulate
 from jaxbnn.models.hybrid.state import HybridDensity
-from jaxbnn.models.quantiles import Quantiles
 
 # Repeated rows bound the likelihood. Two more rows pad the table, and there are too few ports.
 POINTS = np.array([[-1.0, 0.3, 0.5], [0.2, -0.8, 0.5], [1.1, 0.9, -1.0]])
 X, Y = POINTS.repeat(2, axis=0), np.array([-1.9, -0.7, 1.0, 1.5, 0.1, 1.6])
-MODEL = HybridDensity(Dense(ports=2, depth=2, width=4, largest_tilt=1.0), 8, learns_noise=True)
+DENSE = Dense(ports=2, depth=2, width=4, largest_tilt=1.0)
+MODEL = HybridDensity(DENSE, 8, learns_noise=True, pieces=2)
 
 
 PROGRAM = HybridProgram(
@@ -46,7 +46,7 @@ def two_blocks(monkeypatch):
 
 
 def parts(draws):
-    """The dense part, the corners and the noise at POINTS, by plain NumPy."""
+    """The dense part, the corners, the trend and the noise at POINTS, by plain NumPy."""
     ends = np.cumsum([fan_out * fan_in for fan_out, fan_in in MODEL.dense.shapes])
     units = POINTS.T[draws.ports]
     units = np.concatenate([units, np.ones_like(units[..., :1, :])], axis=-2)
@@ -58,13 +58,20 @@ def parts(draws):
     corners = np.maximum(1 - np.maximum(outside, 0).sum(axis=-2), 0)
     summed = np.sum(draws.weights[..., None] * corners, axis=-2)
     noise = draws.untilted_noise[..., None] * np.exp(np.tanh(outputs[..., 1, :]))
-    return outputs[..., 0, :], summed, noise
+    slopes, rises, knots = draws.trend
+    ramps = np.clip((POINTS[..., None] - knots[0, 0, :, :-1]) / np.diff(knots[0, 0]), 0, 1)
+    return (
+        outputs[..., 0, :],
+        summed,
+        slopes @ POINTS.T + np.einsum("cdip,rip->cdr", rises, ramps),
+        noise,
+    )
 
 
 def features(draws):
     """Bounded functions of every kind of unknown, by name."""
-    dense, corners, noise = parts(draws)
-    f = dense + corners + draws.constant[..., None]
+    dense, corners, trend, noise = parts(draws)
+    f = dense + corners + trend + draws.constant[..., None]
     faces, is_open = draws.slopes != 0, draws.ports[..., None] == np.arange(3)
     first_layer = draws.dense_theta[..., :12].reshape(*f.shape[:2], 4, 3)[..., :3, :2]
     on_open = (draws.inputs[..., None] == draws.ports[..., None, None, :]).any(axis=-1)
@@ -73,6 +80,10 @@ def features(draws):
         "f squared": np.tanh((f - [-1, 1, 1]) ** 2),
         "dense contrast": np.tanh(np.diff(dense) ** 2),
         "corner contrast": np.tanh(np.diff(corners) ** 2),
+        "trend contrast": np.tanh(np.diff(trend) ** 2),
+        "slopes": np.tanh(draws.trend.slopes),
+        "size of the slopes": np.log(np.sum(draws.trend.slopes**2, axis=-1)),
+        "size of the bends": np.log(np.sum(draws.trend.rises**2, axis=(-2, -1))),
         "noise": np.tanh(noise),
         "tilt": np.tanh(10 * np.diff(np.log(noise)) ** 2),
         "open": is_open.any(axis=-2),
@@ -91,9 +102,9 @@ def features(draws):
 
 @cache
 def reference():
-    draws = simulate(np.random.default_rng(0), MODEL, Quantiles.of(X), 200_000)
-    dense, corners, noise = (part[0].repeat(2, axis=-1) for part in parts(draws))
-    likelihood = stats.norm.pdf(Y, dense + corners + draws.constant.T, noise).prod(axis=-1)
+    draws = simulate(np.random.default_rng(0), MODEL, X, 200_000)
+    *terms, noise = (part[0].repeat(2, axis=-1) for part in parts(draws))
+    likelihood = stats.norm.pdf(Y, sum(terms) + draws.constant.T, noise).prod(axis=-1)
     return features(draws), likelihood
 
 

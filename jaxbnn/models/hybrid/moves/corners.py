@@ -61,7 +61,7 @@ def run(
 
     To skip slots, `uniforms` needs a further column. Also returns the turnover.
     """
-    targets = augmented[0] - position.dense_values
+    targets = augmented[0] - (position.f - position.corner_values)
     # The residuals must carry f at rows that do not count, too.
     roots = jnp.sqrt(jnp.maximum(augmented[1], NO_PRECISION))
     given = roots, position.gates.shares(data), frequencies, birth_share, data

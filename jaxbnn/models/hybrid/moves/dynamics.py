@@ -79,7 +79,7 @@ def step(
     noise = jnp.float32(density.noise(position.log_noise, data))
     stratum, batch_size = rows // variates.rows.shape[1], variates.rows.shape[1]
     drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + variates.rows % stratum
-    x, *columns = data.x, position.corner_values, *augmented
+    x, *columns = data.x, position.f - position.dense_values, *augmented
     if rows > drawn.size:  # Lay out only the rows that were drawn.
         x, *columns = (part[..., drawn.ravel()] for part in (x, *columns))
         drawn = jnp.arange(drawn.size, dtype=jnp.uint32).reshape(drawn.shape)

@@ -16,7 +16,7 @@ from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
 
 # A mean over rows of (change in f / noise)², each capped at 1: idle inputs serve to fit a few rows.
-NEGLIGIBLE_EFFECT = 0.1
+NEGLIGIBLE_EFFECT = 0.03
 
 
 class Variates(NamedTuple):

@@ -1,0 +1,76 @@
+"""A Gibbs step on the trend: its scales with the weights integrated out, and then the weights."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
+
+from jaxbnn.core.arrays import Rows
+from jaxbnn.core.network import matmul
+from jaxbnn.core.rows import map_rows, sum_rows
+from jaxbnn.core.variates import choose_by_log, lattice, log_uniform, normal
+from jaxbnn.models.hybrid.prior import CONSTANT_SCALE, TREND_SCALES
+from jaxbnn.models.hybrid.state import Position
+from jaxbnn.models.hybrid.trend import Basis, Terms
+
+POINTS = 4  # Of a lattice through the present scales, in a random direction.
+SPACINGS = 0.1, 1.5
+ROUNDING = 1e-12  # A share of the diagonal, which keeps the factor of collinear terms finite.
+
+
+def variates(basis: Basis) -> tuple[int, int]:
+    return 2, len(basis.kinds) + 3
+
+
+def step(
+    uniforms: Float[Array, "2 terms+3"],
+    position: Position,
+    augmented: tuple[Rows, Rows],
+    basis: Basis,
+) -> Position:
+    """Given the rows' pseudo-targets and precisions. The constant is redrawn as one more term."""
+    own, (targets, precisions) = position.trend, augmented
+    assert own is not None
+    (for_angle, for_spacing), (for_place, for_choice) = uniforms[:, :2]
+
+    def fitted(weights: Array) -> Rows:
+        return map_rows(lambda values: matmul(weights, values.astype(float)), basis.values)
+
+    def products(is_counted: Array, values: Array, residuals: Array, roots: Array) -> Array:
+        rows = jnp.vstack([values, jnp.ones_like(roots), residuals]) * (is_counted * roots)
+        return jnp.einsum("in,jn->ij", rows, rows, precision="highest")
+
+    # Solving for the change in the weights keeps its digits where there is hardly any noise.
+    residuals = targets - position.f + own.values - fitted(own.weights)
+    gram = sum_rows(products, basis.values, residuals, jnp.sqrt(precisions))
+    gram, pulls = gram[:-1, :-1], gram[-1, :-1]
+    old = jnp.append(own.weights, position.corners.constant)
+
+    def given(log_scales: Array) -> tuple[Array, Array, Array]:
+        logs = jnp.append(log_scales[basis.kinds], math.log(CONSTANT_SCALE))
+        prior = jnp.exp(-2 * logs)
+        precision = gram + jnp.diag(prior + ROUNDING * jnp.diagonal(gram))
+        factor = jnp.linalg.cholesky(precision, symmetrize_input=False)
+        whitened = solve_triangular(factor, pulls - prior * old, lower=True)
+        terms = 0.5 * (whitened**2 - prior * old**2) - logs - jnp.log(jnp.diagonal(factor))
+        low, high = np.log(TREND_SCALES)
+        is_inside = jnp.all((low <= log_scales) & (log_scales <= high))
+        return jnp.where(is_inside, terms.sum(), -jnp.inf), factor, whitened
+
+    direction = jnp.cos(jnp.pi * (for_angle - np.array([0, 0.5])))
+    steps = log_uniform(for_spacing, *SPACINGS) * lattice(POINTS, for_place)
+    points = own.log_scales + steps[:, None] * direction
+    # A batch of large factorisations waits for the CPU's threads, which all run chains: for ever.
+    log_densities, factors, whitened = jax.lax.map(given, points)
+    chosen = choose_by_log(log_densities, for_choice)
+    shaken = whitened[chosen] + normal(*uniforms[:, 2:])
+    new = old + solve_triangular(factors[chosen], shaken, lower=True, trans=1)
+    return position._replace(
+        trend=Terms(new[:-1], points[chosen], fitted(new[:-1])),
+        corners=position.corners._replace(constant=new[-1]),
+        corner_values=position.corner_values + new[-1] - old[-1],
+    )
