@@ -7,12 +7,14 @@ from markdown_text import markdown, section
 from result_cache import Values
 
 from jaxbnn.fitting.fit import fit
+from jaxbnn.samplers import Alternating
 from jaxbnn.study.protocol import NOISE, simulate
 from speed_parts.harness import Bench
 from speed_parts.worker import peak_gigabytes, stopwatch
 
 SIZES, INPUTS, TEST_ROWS = (10**4, 10**5, 10**6), 10, 10**4
 JUMP_SIZES, JUMP_SEEDS = (32768, 131072, 524288, 1048576), 2
+BRIEF_SWEEPS = 40
 
 
 def friedman(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,12 +29,18 @@ def _error(estimate: np.ndarray, truth: np.ndarray) -> float:
     return float(np.sqrt(np.mean((estimate - truth) ** 2)))
 
 
-def fit_friedman(rows: int) -> Values:
+def fit_friedman(rows: int, is_brief: bool) -> Values:
     (x, y, _), (new_x, _, truth) = friedman(rows, 0), friedman(TEST_ROWS, 1)
+    brief = {"warmup": BRIEF_SWEEPS, "draws": BRIEF_SWEEPS, "sampler": Alternating(most_rounds=1)}
     with stopwatch() as times:
-        posterior = fit(x, y)
-    error = _error(posterior.predict(new_x), truth)
-    return times | {"GB": peak_gigabytes(), "rhat": posterior.summary().rhat, "error": error}
+        posterior = fit(x, y, **brief if is_brief else {})
+    low, high = posterior.interval(new_x)
+    return times | {
+        "GB": peak_gigabytes(),
+        "rhat": posterior.summary().rhat,
+        "error": _error(posterior.predict(new_x), truth),
+        "coverage": float(np.mean((low <= truth) & (truth <= high))),
+    }
 
 
 def boost_friedman(rows: int) -> Values:
@@ -58,17 +66,21 @@ def report(bench: Bench) -> str:
     shown = "seconds", "compiling", "GB", "rhat", "error"
     tables, jumps = [], []
     for rows in SIZES:
-        ours, peer = (bench.measure(own, rows=rows) for own in (fit_friedman, boost_friedman))
+        peer = bench.measure(boost_friedman, rows=rows)
         boosting = {f"boosting's {key}": peer[key] for key in ("seconds", "error")}
-        tables.append({"rows": rows} | {key: ours[key] for key in shown} | boosting)
+        for is_brief in [True] * (rows < SIZES[-1]) + [False]:
+            ours = bench.measure(fit_friedman, rows=rows, is_brief=is_brief)
+            row = {"rows": rows, "fit": "brief" if is_brief else "default"}
+            tables.append(row | {key: ours[key] for key in (*shown, "coverage")} | boosting)
     for function, n, seed in product(("blocks", "heavisine"), JUMP_SIZES, range(JUMP_SEEDS)):
         cell = {"function": function, "n": n, "seed": seed}
         result = bench.measure(fit_jumps, **cell)
         jumps.append(cell | {key: result[key] for key in shown})
     return section(
         "Scale",
-        f"The default fit of Friedman's first function in {INPUTS} inputs. GB is the process's "
-        "peak, and the error is against the truth at new rows.",
+        f"Friedman's first function in {INPUTS} inputs. A brief fit has {BRIEF_SWEEPS} sweeps of "
+        "warm-up and as many draws. GB is the process's peak. The error and the coverage of 90% "
+        "bands are for the true f at new rows.",
         markdown(tables),
         "The atoms prior:",
         markdown(jumps),

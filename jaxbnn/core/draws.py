@@ -56,6 +56,10 @@ class Draws(ABC):
         """(chains, draws, inputs), if the model itself selects inputs."""
         return None
 
+    def ungated(self, x: NDArray, inputs: NDArray) -> NDArray | None:
+        """(chains, draws, rows) of what these inputs add to f, if any, even where not selected."""
+        return None
+
     def compact(self) -> Self:
         """The same functions, in the form that is quickest to evaluate."""
         return self

@@ -51,7 +51,7 @@ class Redrawn(NamedTuple):
 
 
 class Normals(NamedTuple):
-    """y - f as a mixture of normals, in (components, ...) arrays. Each part is a number or an array.
+    """y - f as a mixture of normals, in (components, ...) arrays or numbers.
 
     `shifts` and `widths` are in units of the noise. `lifts` and `extra_widths` are in y's.
     """

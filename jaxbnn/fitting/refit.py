@@ -20,8 +20,7 @@ def refit(posterior: Posterior, is_kept: NDArray) -> Posterior:
     settings, rows = posterior.settings, posterior.training_rows()
 
     def restored(part: str, kinds: dict[str, Any]) -> Any:
-        options = dict(settings[part])
-        return kinds[options.pop("name")](**options)
+        return kinds[settings[part]["name"]].from_description(settings[part])
 
     options = {
         name: settings[name] for name in ("noise", "standardize", "chains", "draws", "warmup")

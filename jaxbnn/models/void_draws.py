@@ -59,6 +59,9 @@ class WithVoids(Draws):
     def uses_inputs(self) -> NDArray[np.bool_] | None:
         return self.inner.uses_inputs()
 
+    def ungated(self, x: NDArray, inputs: NDArray) -> NDArray | None:
+        return self.inner.ungated(x, inputs)
+
     def compact(self) -> Self:
         return replace(self, inner=self.inner.compact())
 

@@ -7,7 +7,7 @@ difference to f. Their sum is zero at every training row, so no chain needs to c
 """
 
 from itertools import product
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -131,10 +131,14 @@ class Voids(NamedTuple):
         return np.linalg.cholesky(of_rises), log_chances, variances
 
 
-def with_voids(rng: np.random.Generator, draws: Draws, x: NDArray) -> Draws:
-    """The draws, with that part added for training inputs `x`. Indicators have no voids."""
+def with_voids(rng: np.random.Generator, draws: Draws, x: NDArray, also: Any = False) -> Draws:
+    """The draws, with that part added for training inputs `x`. Indicators have no voids.
+
+    Of a model that selects inputs, only those have voids, and any that `also` marks.
+    """
     uses = draws.uses_inputs()
-    used = range(x.shape[1]) if uses is None else np.flatnonzero(uses.any(axis=(0, 1))).tolist()
+    is_used = np.ones(x.shape[1], bool) if uses is None else uses.any(axis=(0, 1)) | also
+    used = np.flatnonzero(is_used).tolist()
     distinct = {column: np.unique(x[:, column]).astype(float) for column in used}
     voids = {column: Voids.of(own) for column, own in distinct.items() if len(own) > 2}
     if not voids:

@@ -8,12 +8,15 @@ independent draws agree on.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from jaxbnn.core.draws import Draws
+from jaxbnn.mcmc.mixing import LEAST_DRAWS
 
 PROBED_ROWS = 256
 SHARE_OF_NOISE = 0.25
 SHARE_OF_SIGNAL = 0.05  # Where there is hardly any noise, every input would pass the first test.
+FALSE_ALARMS = 1e-3  # The chance that an idle column's additive effect passes for a clear one.
 
 
 def uses_inputs(draws: Draws, x: NDArray, noise: NDArray) -> NDArray[np.bool_]:
@@ -22,13 +25,29 @@ def uses_inputs(draws: Draws, x: NDArray, noise: NDArray) -> NDArray[np.bool_]:
     `x` holds training rows in random order and `noise` is (chains, draws), in the network's units.
     """
     values = draws.evaluate(x).f
-    least = np.maximum(SHARE_OF_NOISE * noise, SHARE_OF_SIGNAL * values.std(axis=-1))
+    least = least_effect(values, noise)
     uses = np.empty((*noise.shape, x.shape[1]), bool)
     for column in range(x.shape[1]):
         shuffled = x.copy()
         shuffled[:, column] = np.roll(x[:, column], 1)
         uses[..., column] = _agreed_variance(draws.evaluate(shuffled).f - values) > least**2
     return uses
+
+
+def least_effect(values: NDArray, noise: NDArray) -> NDArray:
+    return np.maximum(SHARE_OF_NOISE * noise, SHARE_OF_SIGNAL * values.std(axis=-1))
+
+
+def stands_out(effects: NDArray, least: NDArray) -> NDArray[np.bool_]:
+    """Whether an additive (chains, draws, rows) effect is large, or clear of the draws' scatter."""
+    effects = effects - effects.mean(axis=-1, keepdims=True)
+    scatter, needed = (effects - effects.mean(axis=(0, 1))).var(axis=-1), least**2
+    if effects.shape[1] >= LEAST_DRAWS and scatter.var() > 0:
+        freedom = 2 * scatter.mean() ** 2 / scatter.var()  # Satterthwaite's.
+        needed = np.minimum(
+            needed, scatter.mean() * special.chdtri(freedom, FALSE_ALARMS) / freedom
+        )
+    return 2 * _agreed_variance(effects) > needed
 
 
 def probed_rows(y: NDArray) -> NDArray:

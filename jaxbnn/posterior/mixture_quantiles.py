@@ -15,7 +15,7 @@ from jaxbnn.core.likelihood import Normals
 from jaxbnn.core.network import matmul
 from jaxbnn.core.together import unfused
 
-TOLERANCE = 0.01  # Of the last step, in noise levels. Newton's error is about its square.
+TOLERANCE = 0.01  # Of the last step, in the narrowest normal's widths.
 MOST_STEPS = 60
 
 
@@ -30,9 +30,10 @@ def quantiles(shares: Sequence[float], f: NDArray, noise: NDArray, normals: Norm
     )
     scores, centres = special.ndtri(tails), f[0]
     means, widths = Normals(*(abs(own).max() for own in normals)).at(noise.max(axis=0), np)
-    units = np.ptp(f, axis=0) + means + (1 - scores.min()) * widths
-    size = max(abs(normals.lifts).max(), normals.extra_widths.max()) or units.min()
-    normals = normals._replace(lifts=normals.lifts / size, extra_widths=normals.extra_widths / size)
+    units = np.ptp(f, axis=0) + means + (1 - scores.min()) * widths + 1e-300
+    size = max(abs(normals.lifts).max(), normals.extra_widths.max())
+    lifts, extra_widths = (own / (size or 1) for own in (normals.lifts, normals.extra_widths))
+    normals = normals._replace(lifts=lifts, extra_widths=extra_widths)
     shared = jax.tree.map(np.float32, ((sides, scores, special.logit(tails)), normals))
     found = np.empty((len(shares), f.shape[1]))
     for first in range(0, f.shape[1], length):
@@ -53,7 +54,7 @@ def _of_block(targets: tuple, normals: Normals, f: Array, noise: Array, size: Ar
     variances = (normals.widths * noise) ** 2 + (normals.extra_widths * size) ** 2
     steepness = jax.lax.rsqrt(2 * variances + 1e-30)
     means, steepness = unfused([own.reshape(-1, f.shape[1]) for own in (means, steepness)])
-    weights = normals.weights.ravel() / len(f)
+    weights, narrowest = normals.weights.ravel() / len(f), 1 / steepness.max(axis=0)
     centre, spread = f.mean(axis=0), jnp.sqrt(f.var(axis=0) + noise.mean(axis=0) ** 2)
 
     def solve(target: tuple[Array, Array, Array]) -> Array:
@@ -67,7 +68,7 @@ def _of_block(targets: tuple, normals: Normals, f: Array, noise: Array, size: Ar
             return matmul(weights, share) / 2, matmul(weights, density) / math.sqrt(math.pi)
 
         first = jnp.clip(side * centre + score * spread, -1, 1)
-        return side * _newton(below, logit, first, TOLERANCE * noise.min(axis=0))
+        return side * _newton(below, logit, first, TOLERANCE * narrowest)
 
     return jax.lax.map(solve, targets)
 

@@ -203,15 +203,11 @@ class Posterior:
     def inclusion(self) -> NDArray:
         """(d,) share of the draws that use each of `columns`, through any of its inputs.
 
-        A hybrid uses the inputs whose gates are open. Any other draw uses those whose effect on f
-        exceeds a quarter of the noise and a twentieth of f's own spread.
+        A hybrid uses those with an open gate or a clear trend. Any other draw uses those whose
+        effect on f exceeds a quarter of the noise and a twentieth of f's own spread.
         """
         if self._inclusion is None:
-            shares, sources = np.zeros(len(self.columns)), self.encoding.sources
-            uses = self._uses_inputs() & (self._scaling.x_factor != 0)  # Constant ones are ignored.
-            for column in np.unique(sources):
-                shares[column] = uses[..., sources == column].any(axis=-1).mean()
-            self._inclusion = shares
+            self._inclusion = self._shares_in_use()
         return self._inclusion.copy()
 
     def training_data(self) -> tuple[pd.DataFrame, pd.Series]:
@@ -341,14 +337,22 @@ class Posterior:
         messages.warn(notes, stacklevel=3)
         return codes
 
-    def _uses_inputs(self) -> NDArray:
-        if (selected := self._draws.uses_inputs()) is not None:
-            return selected
+    def _shares_in_use(self) -> NDArray:
+        draws, sources, shares = self._draws, self.encoding.sources, np.zeros(len(self.columns))
         codes, y, _ = self.training_rows()
         codes = codes[inclusion.probed_rows(y)]
-        noise = self.at_codes(codes).noise_level.mean(axis=-1) / self._scaling.y_scale
-        inputs = self._scaling.inputs(self.encoding.expand(codes))
-        return inclusion.uses_inputs(self._draws, inputs, noise)
+        x, own = self._scaling.inputs(self.encoding.expand(codes)), self.at_codes(codes)
+        noise = own.noise_level.mean(axis=-1) / self._scaling.y_scale
+        least = inclusion.least_effect(own.f / self._scaling.y_scale, noise)
+        if (uses := draws.uses_inputs()) is None:
+            uses = inclusion.uses_inputs(draws, x, noise)
+        uses = uses & (self._scaling.x_factor != 0)  # Constant ones are ignored.
+        for column in np.unique(sources):
+            is_used = uses[..., sources == column].any(axis=-1)
+            if (effects := draws.ungated(x, sources == column)) is not None:
+                is_used |= inclusion.stands_out(effects, least)
+            shares[column] = is_used.mean()
+        return shares
 
     def _record_network(self) -> dict[str, Any]:
         # Only a custom network is known by a draw, and atoms are costly to write as weights.

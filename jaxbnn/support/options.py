@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass, fields
 from functools import partial
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
 from jaxbnn.support.checks import number_between, whole_number
 
@@ -26,6 +26,8 @@ class Options:
     """Plain numbers, saved as JSON. One whose default is None may be left open."""
 
     name: ClassVar[str]
+    # Values that a description leaves out: those of every stored fit from before their option.
+    unsaid: ClassVar[tuple[tuple[str, Any], ...]] = ()
 
     def __post_init__(self) -> None:
         for own in fields(self):
@@ -35,4 +37,10 @@ class Options:
                         object.__setattr__(self, own.name, check(own.name, value))
 
     def describe(self) -> dict[str, Any]:
-        return asdict(self) | {"name": self.name}
+        own = {key: value for key, value in asdict(self).items() if (key, value) not in self.unsaid}
+        return own | {"name": self.name}
+
+    @classmethod
+    def from_description(cls, described: dict[str, Any]) -> Self:
+        given = {key: own for key, own in described.items() if key != "name"}
+        return cls(**dict(cls.unsaid) | given)

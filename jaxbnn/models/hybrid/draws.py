@@ -18,8 +18,6 @@ from jaxbnn.models.hybrid import corners
 from jaxbnn.models.hybrid.dense import Dense
 from jaxbnn.models.hybrid.trend import Trend
 
-CLEAR_EFFECT = 4  # Posterior standard deviations, from which the trend is said to use an input.
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -93,11 +91,14 @@ class HybridDraws(Draws):
         return replace(self, **slots)
 
     def uses_inputs(self) -> NDArray[np.bool_]:
-        """Whether the input's gate is open, a corner has it, or its trend is clearly not flat."""
+        """Whether the input's gate is open, or a corner has it."""
         faces = np.where(self.slopes != 0, self.inputs, -1).reshape(*self.constant.shape, -1)
         uses = np.zeros((*self.constant.shape, self.columns + 1), bool)
         np.put_along_axis(uses, np.concatenate([self.ports, faces], axis=-1), True, axis=-1)
-        return uses[..., :-1] | (self.trend.stands_out(CLEAR_EFFECT) if self.trend else False)
+        return uses[..., :-1]
+
+    def ungated(self, x: NDArray, inputs: NDArray) -> NDArray | None:
+        return self.trend.effects(x, inputs) if self.trend else None
 
     def without_slopes(self) -> Self:
         return replace(self, trend=self.trend and self.trend._replace(slopes=0 * self.trend.slopes))

@@ -21,6 +21,8 @@ from jaxbnn.models.hybrid.trend import MOST_TERMS
 from jaxbnn.models.void_draws import WithVoids
 from jaxbnn.models.voids import with_voids
 
+LEAST_BEND = 0.02  # Of y's spread. A curve that rises and falls by less needs no voids.
+
 
 class HybridModel(Model):
     priors = (Hybrid,)
@@ -39,7 +41,11 @@ class HybridModel(Model):
         terms = 2 * min(columns * density.pieces, MOST_TERMS)
         table = rows * (8.0 * columns + 4 * terms + 16)
         return Memory(
-            draw, table, (24.0 + 8 * bool(terms)) * rows, 96.0 * rows, settings.sampler.most_rounds
+            draw,
+            table,
+            (24.0 + 8 * bool(terms) + 24 * (settings.sampler.period > 1)) * rows,
+            96.0 * rows,
+            settings.sampler.most_rounds,
         )
 
     def collect(self, settings: Settings, parameters: Any) -> HybridDraws:
@@ -60,7 +66,8 @@ class HybridModel(Model):
     def beyond_rows(self, rng: np.random.Generator, draws: Draws, x: NDArray) -> Draws:
         """Slopes carry on by themselves. Those of correlated inputs may be huge, and cancel."""
         assert isinstance(draws, HybridDraws)
-        widened = with_voids(rng, draws.without_slopes(), x)
+        bends = abs(draws.trend.rises.mean(axis=(0, 1))).sum(axis=-1) if draws.trend else 0
+        widened = with_voids(rng, draws.without_slopes(), x, bends > LEAST_BEND)
         return replace(widened, inner=draws) if isinstance(widened, WithVoids) else draws
 
     def momenta(self, settings: Settings) -> int:

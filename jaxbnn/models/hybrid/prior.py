@@ -84,6 +84,7 @@ class Hybrid(Prior):
 
     name = "hybrid"
     default_likelihood = "robust"
+    unsaid = (("pieces", 0),)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,10 +110,6 @@ class Hybrid(Prior):
 
     def as_released(self, rows: int) -> Self:
         return replace(self, pieces=0)
-
-    def describe(self) -> dict[str, Any]:
-        """Stored settings without `pieces` mean no trend."""
-        return {key: own for key, own in super().describe().items() if (key, own) != ("pieces", 0)}
 
     def simulate(self, rng: np.random.Generator, x: NDArray) -> Any:
         """One draw for these training inputs, with the noise of targets whose spread is 1."""

@@ -1,5 +1,6 @@
 """One chain of the hybrid sampler: each part in turn, on what the other leaves of y."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,21 +14,27 @@ from jaxbnn.core.arrays import Key, Scalar, Theta, select, stored_as
 from jaxbnn.core.augmentation import Augmented
 from jaxbnn.core.data import Data
 from jaxbnn.core.program import QUICK_COMPILE, Pilot, Program, Record, Stage
-from jaxbnn.core.rows import LONG
 from jaxbnn.core.variates import random_words, uniform
 from jaxbnn.models.hybrid import warmup as warm
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.moves import corners, dynamics, gates, hyperparameters, trend
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity, Position
 
-RAREST_FLIPS = 4  # Sweeps between flips on a very long table, where each costs a pass over it.
+
+@stored_as("rows theta")
+class Held(NamedTuple):
+    """What lasts from one pass over all rows to the next, if that is several sweeps later."""
+
+    rows: Augmented
+    theta: Theta  # The one whose values the position has.
 
 
-@stored_as("position dynamics reach")
+@stored_as("position dynamics reach held")
 class Chain(NamedTuple):
     position: Position
     dynamics: dynamics.Dynamics
     birth_share: Scalar  # Of the slots, that a pass may fill or empty. Warm-up settles it.
+    held: Held | None = None
 
 
 class Variates(NamedTuple):
@@ -56,6 +63,7 @@ class HybridProgram(Program):
     pilot: Pilot | None = None
     pilot_rows: int = 1
     continues: bool = field(default=False, compare=False)  # From an earlier fit.
+    period: int = 1
 
     needs_float64 = True
     compiler_options = QUICK_COMPILE
@@ -88,7 +96,8 @@ class HybridProgram(Program):
         first = dynamics.Dynamics.first(density.dense, normals)
         first = first._replace(step_factor=first.step_factor * self.step_scale)
         record = Record(self._parameters(position, data), one, one * jnp.inf, {})
-        return Chain(position, first, birth_share), record
+        held = Held(Augmented(*[data.y] * 3), position.theta) if self.period > 1 else None
+        return Chain(position, first, birth_share, held), record
 
     def sweep(
         self, rng_key: Key, chain: Chain, data: HybridData, phase: warm.Phase
@@ -98,19 +107,59 @@ class HybridProgram(Program):
         position = hyperparameters.draw_scales(
             u.scales, density, position, relative, phase.free_scales
         )
-        position, rows = hyperparameters.draw_noise(u.noise, density, position, data, phase.rows)
         position, frequencies = hyperparameters.draw_rates(u.rates, position)
-        chain, statistics = self._move_dense(
-            u, chain._replace(position=position), relative, rows, data, phase
+        position, rows = self._every_period(
+            phase.sweep,
+            lambda: hyperparameters.draw_noise(u.noise, density, position, data, phase.rows),
+            lambda: (position, chain.held.rows),  # type: ignore[union-attr]
         )
-        chain, statistics["corner_turnover"] = self._move_exactly(
-            u, chain, frequencies, rows, data, phase
+        chain = chain._replace(position=position)
+        theta, moved, info = self._run_dynamics(u, chain, relative, rows, data, phase)
+
+        def with_pass() -> tuple[Position, Scalar, Scalar]:
+            """Also the gain in log-likelihood since the last pass, and the flips."""
+            flags = phase.is_trial, phase.is_exact
+            new = position._replace(theta=theta)
+            new, after, flips = gates.step(u.gates, self.flips, density, new, rows, data, *flags)
+            return new, after - density.log_likelihood(position, rows, data), flips
+
+        zero = jnp.zeros(())
+        new, gain, flips = self._every_period(
+            phase.sweep + 1,
+            with_pass,
+            lambda: (position._replace(theta=theta), zero, zero.astype(int)),
         )
+        moved, is_sound = dynamics.judge(
+            chain.dynamics, moved, info, gain, data.rows, self.step_scale
+        )
+        undone = position._replace(theta=chain.held.theta) if chain.held else position
+        chain = chain._replace(position=select(is_sound, new, undone), dynamics=moved)
+        if chain.held:
+            has_passed = (phase.sweep + 1) % self.period == 0
+            valued = jnp.where(has_passed, chain.position.theta, chain.held.theta)
+            chain = chain._replace(held=Held(rows, valued))
+        chain, turnover = self._every_period(
+            phase.sweep + 1,
+            lambda: self._move_exactly(u, chain, frequencies, rows, data, phase),
+            lambda: (chain, zero),
+        )
+        statistics = {
+            "step_size": info.step_size,
+            "temperature": jnp.where(is_sound, info.temperature, 1),
+            "undone_rounds": ~is_sound,
+            "gate_flips": flips * is_sound,
+            "corner_turnover": turnover * self.period,
+        }
         return chain, self._record(chain.position, statistics, data)
+
+    def _every_period(self, sweep: Array, with_rows: Callable, without: Callable) -> Any:
+        if self.period == 1:
+            return with_rows()
+        return jax.lax.cond(sweep % self.period == 0, with_rows, without)
 
     def _variates(self, rng_key: Key, data: HybridData) -> Variates:
         density, skips_slots = self.density, self.visits < self.density.slots
-        for_rows, for_coins, *words = random_words(
+        for_rows, for_coins, for_energies, *words = random_words(
             rng_key,
             *dynamics.Variates.shapes(density.dense, self.gradients, self.batch_size),
             (density.dense.size,),
@@ -122,14 +171,14 @@ class HybridProgram(Program):
             trend.variates(data.basis) if data.basis else (0,),
         )
         *uniforms, for_noise, for_augmentation, for_trend = map(uniform, words)
-        for_dense = dynamics.Variates(for_rows, for_coins)
+        for_dense = dynamics.Variates(for_rows, for_coins, for_energies)
         return Variates(for_dense, *uniforms, (for_noise, for_augmentation), for_trend)  # type: ignore[call-arg,arg-type]
 
     def _power(self, data: HybridData, phase: warm.Phase) -> Scalar:
         """Of the likelihood."""
         return (self.pilot_rows / data.rows) ** phase.tempering
 
-    def _move_dense(
+    def _run_dynamics(
         self,
         u: Variates,
         chain: Chain,
@@ -137,38 +186,14 @@ class HybridProgram(Program):
         rows: Augmented,
         data: HybridData,
         phase: warm.Phase,
-    ) -> tuple[Chain, dict[str, Array]]:
-        """Run the dynamics and flip gates. Undo both if the dynamics lost the fit."""
+    ) -> tuple[Theta, dynamics.Dynamics, dynamics.Info]:
         density, old = self.density, chain.position
         scales = density.weight_scales(old.gates, old.log_output_scales, relative)
         scales *= (np.arange(len(scales)) < len(scales) - density.dense.width) | phase.moves_tilt
         power = self._power(data, phase)
-        theta, moved, info = dynamics.step(
+        return dynamics.step(
             u.dense, density, old, scales, chain.dynamics, rows, data, phase.learning_rate, power
         )
-        period = int(np.clip(len(data.y) // LONG, 1, RAREST_FLIPS))
-        tries = self.flips * (phase.is_selecting | (phase.sweep % period == 0))
-        new, after, flips = gates.step(
-            u.gates,
-            tries,
-            density,
-            old._replace(theta=theta),
-            rows,
-            data,
-            phase.is_trial,
-            phase.is_exact,
-        )
-        gain = after - density.log_likelihood(old, rows, data)
-        moved, is_sound = dynamics.judge(
-            chain.dynamics, moved, info, gain, data.rows, self.step_scale
-        )
-        statistics = {
-            "step_size": info.step_size,
-            "temperature": jnp.where(is_sound, info.temperature, 1),
-            "undone_rounds": ~is_sound,
-            "gate_flips": flips * is_sound,
-        }
-        return Chain(select(is_sound, new, old), moved, chain.birth_share), statistics
 
     def _move_exactly(
         self,
@@ -190,7 +215,7 @@ class HybridProgram(Program):
             u.corners, self.visits, position, augmented, frequencies, share * phase.has_births, data
         )
         share = jnp.where(phase.tunes_births, warm.birth_share(position.corners, data), share)
-        return Chain(position, chain.dynamics, share), turnover
+        return chain._replace(position=position, birth_share=share), turnover.astype(float)
 
     def _record(self, position: Position, statistics: dict[str, Array], data: HybridData) -> Record:
         density, is_used = self.density, position.gates.is_used
@@ -199,12 +224,17 @@ class HybridProgram(Program):
             "open_gates": is_used.sum(),
             "ports_full": is_used.all() & (data.inputs > density.dense.ports),
         }
+        watched = position.f[data.diagnosed]
+        if self.period > 1:
+            inputs = density.dense.read(data.x[:, data.diagnosed], position.gates.ports)
+            fresh = density.dense.apply(position.theta, inputs)[0]
+            watched += fresh - position.dense_values[data.diagnosed]
         return Record(
             self._parameters(position, data),
             jnp.sqrt(data.is_real @ density.row_noise(position, data) ** 2 / data.rows),
             data.is_real @ density.likelihood.residuals(data.y, position.f) ** 2 / data.rows,
             statistics,
-            position.f[data.diagnosed],
+            watched,
             position.shape,
         )
 

@@ -19,6 +19,7 @@ from jaxbnn.models.hybrid.state import HybridDensity
 from jaxbnn.support.options import Count, Positive
 
 LARGE_TABLE = 16384  # Rows, from which a round takes minutes.
+ROWS_A_PERIOD, LONGEST_PERIOD, GRADIENTS_A_PERIOD = 2**17, 4, 600
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Alternating(Sampler):
     pilot_rows
         The chains first warm up on this many rows. By default they do so on 16,384, if the table
         has more than 65,536.
+    period
+        Sweeps from one pass over all rows to the next. The others move the dense part alone. By
+        default 1 below 262,144 rows, and up to 4 beyond.
     most_rounds
         Rounds of `draws` sweeps are added until the chains have mixed, up to this many. By
         default 2, or 1 on large tables, where a round takes minutes.
@@ -50,21 +54,29 @@ class Alternating(Sampler):
     step_scale: Positive = 1.0
     visits: Count | None = None
     pilot_rows: Count | None = None
+    period: Count | None = None
 
     name = "alternating"
+    unsaid = (("period", 1),)
     default_warmup = 120
     prior_family = default_prior = Hybrid
 
     def accepts(self, likelihood: Likelihood) -> bool:
         return likelihood.has_augmentation
 
+    def as_released(self) -> Self:
+        return replace(self, period=1)
+
     def complete(self, settings: Settings) -> Self:
         rows, inputs, prior = settings.rows, settings.inputs, settings.prior
         visits = self.visits or prior.corners * min(1, LONG / rows)
         pilot_rows = self.pilot_rows or (LARGE_TABLE if rows > LONG else rows)
+        period = self.period or int(np.clip(rows // ROWS_A_PERIOD, 1, LONGEST_PERIOD))
+        gradients = _gradients(rows) if period == 1 else GRADIENTS_A_PERIOD * period
         return replace(
             self,
-            gradients=self.gradients or _gradients(rows),
+            period=period,
+            gradients=self.gradients or gradients,
             # Below this range compiling takes most of a fit's time, and above it the passes would.
             passes=self.passes or (2 if 2048 < rows <= LARGE_TABLE else 1),
             flips=self.flips or (1 if inputs <= 16 else 4),
@@ -88,9 +100,8 @@ class Alternating(Sampler):
             brief = _gradients(rows), 1, self.flips, density.slots
             own = HybridPilot(density, min(batch_size, rows), *brief, self.step_scale, 1, rows=rows)
             pilot = Pilot(own, self.default_warmup)
-        return HybridProgram(
-            density, batch_size, *work, self.step_scale, self.most_rounds, pilot, rows or 1
-        )
+        rest = self.step_scale, self.most_rounds, pilot, rows or 1
+        return HybridProgram(density, batch_size, *work, *rest, period=self.period or 1)
 
 
 def _gradients(rows: int) -> int:

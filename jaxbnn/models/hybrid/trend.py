@@ -32,12 +32,11 @@ class Trend(NamedTuple):
         product: Any = matmul if xp is jnp else np.matmul
         return product(self.slopes, x) + product(self.rises.ravel(), _ramps(self.knots, x, xp))
 
-    def stands_out(self, times: float) -> NDArray[np.bool_]:
-        """(chains, draws, inputs): whether an effect is so many times its spread in the chain."""
-        heights = np.cumsum(np.insert(self.rises, 0, 0, axis=-1), axis=-1, dtype=float)
-        heights += self.slopes[..., None] * self.knots
-        spreads = (heights - heights.mean(axis=1, keepdims=True)).var(axis=-1)
-        return heights.var(axis=-1) > times**2 * spreads.mean(axis=1, keepdims=True)
+    def effects(self, x: NDArray, inputs: NDArray) -> NDArray:
+        """(chains, draws, rows) values of the part along these inputs. All draws share knots."""
+        own = x.T[inputs]
+        rises = self.rises[:, :, inputs].reshape(*self.slopes.shape[:2], -1)
+        return self.slopes[..., inputs] @ own + rises @ _ramps(self.knots[0, 0][inputs], own, np)  # type: ignore[return-value]
 
 
 @stored_as("weights log_scales values")
@@ -101,7 +100,8 @@ def _knots(distinct: NDArray, pieces: int) -> NDArray:
     if len(distinct) < 2:
         return np.arange(pieces + 1.0)
     knots = np.quantile(distinct, np.linspace(0, 1, pieces + 1))
-    unit = 2.0 ** np.floor(np.log2(np.diff(knots).min() / 16))
+    gaps = np.pad(np.diff(knots), 1, "edge")
+    unit = 2.0 ** np.floor(np.log2(np.minimum(gaps[:-1], gaps[1:]) / 16))
     rounded = np.float32(unit * np.round(knots / unit))
     for index in range(pieces):  # Values that float32 barely tells apart.
         rounded[index + 1] = max(rounded[index + 1], np.nextafter(rounded[index], np.inf))  # type: ignore[index]

@@ -37,7 +37,6 @@ class Phase(NamedTuple):
     free_scales: Any  # All but the tilt's, and the tilt's.
     moves_tilt: Any
     learning_rate: Any  # Of the preconditioner.
-    is_selecting: Any
     is_trial: Any
     is_exact: Any
     has_births: Any
@@ -59,7 +58,6 @@ def schedule(warmup: int, follows_pilot: bool, births_from: float, sweeps: NDArr
         np.column_stack([progress >= SCALES_FROM, tilt_has_moved]),
         progress >= TILT_FROM,
         np.where(sweeps == 0, 1, rate),
-        (progress <= 1) & (not follows_pilot),
         progress >= TRIAL_FROM,
         progress >= FLIPS_FROM,
         progress >= births_from,

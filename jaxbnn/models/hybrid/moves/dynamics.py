@@ -10,6 +10,7 @@ from jaxtyping import UInt32
 
 from jaxbnn.core.arrays import Flag, Scalar, Theta, stored_as
 from jaxbnn.core.augmentation import Augmented
+from jaxbnn.core.variates import GAMMA_TRIES, gamma, uniform
 from jaxbnn.mcmc import coin_sghmc, langevin, sghmc
 from jaxbnn.mcmc.sghmc import LEAST_CURVATURE_A_UNIT
 from jaxbnn.models.hybrid.data import HybridData
@@ -19,7 +20,10 @@ from jaxbnn.models.hybrid.moves.metric import Curvature, Sensitivity
 from jaxbnn.models.hybrid.state import HybridDensity, Position
 
 MEASURED_ROWS = 512
-FRICTION = 0.002  # Weights travel far along directions that barely change f.
+# Weights travel far along directions that barely change f. Beyond this much minibatch noise the
+# friction falls as the step does, or they would creep.
+FRICTION, FULL_FRICTION_NOISE = 0.002, 6
+SCATTERED_READS = 8  # Rows can be read in order for the price of one that is picked out.
 STIFFNESS = 0.5
 AFTER_SOUND, AFTER_HOT, AFTER_DIVERGED = 1.02, 0.9, 0.6  # Factors on the step.
 SUDDEN_GROWTH = 2  # An average may not lag further than this factor behind a rising curvature.
@@ -53,11 +57,13 @@ class Variates(NamedTuple):
 
     rows: UInt32[Array, "minibatches batch"]
     coins: UInt32[Array, "words weights"]
+    energies: UInt32[Array, "3 tries layers"]
 
     @classmethod
-    def shapes(cls, dense: Dense, gradients: int, batch_size: int) -> list[tuple[int, int]]:
+    def shapes(cls, dense: Dense, gradients: int, batch_size: int) -> list[tuple[int, ...]]:
         words = -(-gradients // coin_sghmc.COINS_A_WORD)
-        return [(_measured_batches(batch_size) + gradients, batch_size), (words, dense.size)]
+        batches = _measured_batches(batch_size) + gradients
+        return [(batches, batch_size), (words, dense.size), (3, GAMMA_TRIES, dense.depth + 1)]
 
 
 def step(
@@ -80,7 +86,7 @@ def step(
     stratum, batch_size = rows // variates.rows.shape[1], variates.rows.shape[1]
     drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + variates.rows % stratum
     x, *columns = data.x, position.f - position.dense_values, *augmented
-    if rows > drawn.size:  # Lay out only the rows that were drawn.
+    if rows > SCATTERED_READS * drawn.size:  # Lay out only the rows that were drawn.
         x, *columns = (part[..., drawn.ravel()] for part in (x, *columns))
         drawn = jnp.arange(drawn.size, dtype=jnp.uint32).reshape(drawn.shape)
     table = jnp.vstack([dense.read(x, position.gates.ports), *columns], dtype=jnp.float32).T
@@ -122,13 +128,15 @@ def step(
     precision = jnp.where(is_moving, prior_scales**-2, 0)
     log_prior_grad = partial(jax.tree.map, jnp.multiply, dense.unflatten(-precision))
     layers, momenta = coin_sghmc.run(
-        langevin.State(dense.unflatten(position.theta), dense.unflatten(dynamics.momentum)),
+        langevin.State(
+            dense.unflatten(position.theta), _reheated(variates, dense, dynamics.momentum)
+        ),
         batches,
         langevin.Target(jax.grad(log_likelihood_of), log_prior_grad),
         len(batches),
         coins=jax.vmap(dense.unflatten)(variates.coins),
         strides=dense.unflatten(step_size * scale),
-        friction=FRICTION,
+        friction=FRICTION * jax.lax.rsqrt(jnp.maximum(gradient_noise / FULL_FRICTION_NOISE, 1)),
         gradient_noise=gradient_noise,
         roots=roots,
     )
@@ -151,6 +159,16 @@ def judge(
         momentum=jnp.where(is_sound, new.momentum, -old.momentum),
         step_factor=jnp.minimum(new.step_factor * factor, step_scale).astype(jnp.float32),
     ), is_sound
+
+
+def _reheated(variates: Variates, dense: Dense, momentum: Theta) -> list[Array]:
+    """Redraw each layer's kinetic energy. Unlike friction, that leaves its direction alone."""
+    layers = dense.unflatten(momentum)
+    energies = gamma(uniform(variates.energies), jnp.array([own.size / 2 for own in layers]))
+    return [
+        own * jnp.sqrt(2 * jnp.float32(energy) / jnp.sum(own**2))
+        for own, energy in zip(layers, energies, strict=True)
+    ]
 
 
 def _measured_batches(batch_size: int) -> int:

@@ -41,7 +41,7 @@ class Variates(NamedTuple):
 
 def step(
     uniforms: Float[Array, "flips variates"],
-    tries: Array,
+    tries: int,
     density: HybridDensity,
     position: Position,
     rows: Augmented,
