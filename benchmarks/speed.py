@@ -20,6 +20,7 @@ from result_cache import add_cache_options, at_least
 from speed_parts.harness import Bench, FailedMeasurement
 
 PARTS = {
+    "convergence": "agreement of the default chains on each regression table; needs --data",
     "gradients": "the cost of a gradient, beside BlackJAX",
     "answers": "test log-likelihood against seconds on three tables; needs --data",
     "jumps": "time to bartz's error on the four test functions",
@@ -34,14 +35,16 @@ PARTS = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="parts:\n" + "\n".join(f"  {name:12}{text}" for name, text in PARTS.items()),
+        epilog="parts:\n" + "\n".join(f"  {name:13}{text}" for name, text in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, metavar="PART", help="default: all")
     parser.add_argument("--repeats", type=at_least(1), default=3, help="seeds, for the spread")
     parser.add_argument("--data", type=Path, metavar="DIR", help="the tables of tabular.py")
     parser.add_argument("--bde-python", help="the Python of an environment that has bde")
-    parser.add_argument("--baseline", type=Path, help="another checkout, to compare atom moves")
+    parser.add_argument(
+        "--baseline", type=Path, help="another checkout, for convergence and atom_moves"
+    )
     parser.add_argument(
         "--peer-seconds", type=at_least(1), default=600, help="stop a peer's fit after this long"
     )
@@ -49,8 +52,8 @@ def parse_arguments() -> argparse.Namespace:
     add_publish_option(parser)
     args = parser.parse_args()
     args.parts = args.parts or list(PARTS)
-    if "answers" in args.parts and not args.data:
-        parser.error("the part `answers` needs --data; or choose others with --parts")
+    if {"answers", "convergence"} & set(args.parts) and not args.data:
+        parser.error("`answers` and `convergence` need --data; or choose others with --parts")
     if args.bde_python and not shutil.which(args.bde_python):
         parser.error(f"--bde-python {args.bde_python} is not a program")
     if args.baseline and not (args.baseline / "jaxbnn" / "__init__.py").is_file():

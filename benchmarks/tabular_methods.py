@@ -15,7 +15,7 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -38,8 +38,10 @@ Scorer = Callable[[np.ndarray, np.ndarray], Scores]
 def fit_jaxbnn(x: np.ndarray, y: np.ndarray) -> Scorer:
     import jaxbnn
 
-    posterior = jaxbnn.fit(x, y)
+    return scorer_of(jaxbnn.fit(x, y))
 
+
+def scorer_of(posterior: Any) -> Scorer:
     def score(x: np.ndarray, y: np.ndarray) -> Scores:
         low, high = posterior.interval(x, LEVEL, of="y")
         return Scores(posterior.predict(x), posterior.log_density(x, y), (low <= y) & (y <= high))

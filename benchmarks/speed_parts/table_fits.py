@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.stats import norm
-from tabular_methods import Scorer, fit_bde, score_mixture, score_rows
+from tabular_methods import Scorer, fit_bde, score_mixture, score_rows, scorer_of
 
 from speed_parts.worker import stopwatch
 
@@ -25,9 +25,7 @@ def fit_ours(x: np.ndarray, y: np.ndarray, seed: int, sweeps: int | None) -> Sco
         sampler = jaxbnn.samplers.Alternating(most_rounds=1)
         options = {"sampler": sampler, "warmup": sweeps // 2, "draws": sweeps // 2}
     posterior = jaxbnn.fit(x, y, seed=seed, **options)
-    return lambda x, y: score_mixture(
-        np.concatenate(posterior.sample(x)), np.concatenate(posterior.sample_noise(x)), y
-    )
+    return scorer_of(posterior)
 
 
 def fit_nuts(x: np.ndarray, y: np.ndarray, seed: int) -> Scorer:

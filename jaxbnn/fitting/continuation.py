@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 
 from jaxbnn.core.devices import LEAST_CHAINS
 from jaxbnn.core.earlier import Earlier
@@ -111,7 +111,7 @@ def _pairs(old: NDArray, new: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     products = old.T @ new
     slopes = products / np.maximum(np.sum(new**2, axis=0), 1e-300)
     explained = slopes * products / np.maximum(np.sum(old**2, axis=0), 1e-300)[:, None]
-    first, second = linear_sum_assignment(explained, maximize=True)
+    first, second = scipy.optimize.linear_sum_assignment(explained, maximize=True)
     is_alike = explained[first, second] > 0.5
     return first[is_alike], second[is_alike], slopes[first, second][is_alike]
 

@@ -3,9 +3,10 @@
 import math
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from numpyro.diagnostics import effective_sample_size, gelman_rubin
-from scipy import special, stats
+from scipy import special
 
 LARGEST_RHAT, LEAST_ESS = 1.1, 50  # Beyond these a fit warns.
 AMPLE_RHAT, AMPLE_ESS = 1.05, 100  # A run that may lengthen itself stops at these.
@@ -54,5 +55,5 @@ def rhat_and_ess(values: NDArray) -> tuple[NDArray, NDArray]:
 
 def _normal_scores(values: NDArray) -> NDArray:
     """Rank-normalise over chains and draws. BlackJAX's own would take two seconds to compile."""
-    ranks = stats.rankdata(np.concatenate(values), axis=0)
+    ranks = pd.DataFrame(np.concatenate(values)).rank().to_numpy()  # SciPy's is slow to import.
     return special.ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(values.shape)

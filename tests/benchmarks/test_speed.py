@@ -72,7 +72,7 @@ def test_a_slow_part_calls_its_measurements_and_reports_them(
 ):
     def pretend(function, arguments, *_):
         inspect.signature(function).bind(**arguments)
-        keys = "text seconds compiling running nll rmse error ess rhat GB"
+        keys = "text seconds compiling running nll rmse error ess rhat GB coverage"
         return dict.fromkeys(keys.split(), 2.0)
 
     monkeypatch.setattr(part("harness"), "_run", pretend)
@@ -80,6 +80,20 @@ def test_a_slow_part_calls_its_measurements_and_reports_them(
     args = Namespace(out=tmp_path, fresh=False, repeats=2, peer_seconds=600)
     args.data = args.baseline = args.bde_python = tmp_path
     assert expected in " ".join(part(name).report(part("harness").Bench(args)).split())
+
+
+def test_convergence_counts_each_table_once_however_many_seeds(part, tmp_path, monkeypatch):
+    def pretend(function, arguments, *_):
+        is_long = arguments.get("table") == "long"
+        figures = dict.fromkeys(["text", "seconds", "R-hat", "ESS", "NLL", "RMSE"], 2.0)
+        return figures | {"mc_error": 0.4 if is_long else 0.1, "warns": is_long}
+
+    monkeypatch.setattr(part("harness"), "_run", pretend)
+    for name, rows in ("short", 9), ("long", 3000):
+        (tmp_path / f"{name}.csv").write_text("x,y\n" + "1,2\n" * rows)
+    args = Namespace(out=tmp_path, fresh=False, repeats=3, data=tmp_path, baseline=None)
+    text = part("convergence").report(part("harness").Bench(args))
+    assert "0 of 3" in text and "1 of 1" in text and "is 0.2, and 50% of" in text
 
 
 def test_the_nuts_peer_samples_a_linear_posterior(part):

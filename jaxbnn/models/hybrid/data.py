@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import jax
 import numpy as np
+import scipy
 from jax import Array
 from jaxtyping import Float32
 from numpy.typing import ArrayLike, NDArray
-from scipy import stats
 
 from jaxbnn.core.arrays import Rows
 from jaxbnn.core.data import Data
@@ -81,7 +81,8 @@ def row_padding(rows: int, batch_size: int) -> int:
 def _screen(x: NDArray, y: NDArray, count: int) -> NDArray:
     """Choose columns one by one, each for what the means over its bins explain of the rest of y."""
     bins = [
-        (SCREENING_BINS * (stats.rankdata(column) - 1) / len(y)).astype(np.uint8) for column in x.T
+        (SCREENING_BINS * (scipy.stats.rankdata(column) - 1) / len(y)).astype(np.uint8)
+        for column in x.T
     ]
     sizes = np.maximum([np.bincount(own, minlength=SCREENING_BINS) for own in bins], 1)
     residuals, chosen = y - y.mean(), np.zeros(0, int)

@@ -1,5 +1,6 @@
 """The whole hybrid sampler against independent draws from its prior, weighted by the likelihood."""
 
+from dataclasses import replace
 from functools import cache
 
 import jax
@@ -108,11 +109,11 @@ def reference():
     return features(draws), likelihood
 
 
-def assert_sampler_matches(weights):
+def assert_sampler_matches(weights, program=PROGRAM):
     """Chains are added until the error bars are narrow, as rare states make their width erratic."""
     runs = []
     for seed in range(MOST_RUNS):
-        run = loop.Engine().run(PROGRAM, DATA, chains=4, warmup=200, draws=12000, seed=seed)
+        run = loop.Engine().run(program, DATA, chains=4, warmup=200, draws=12000, seed=seed)
         runs.append(features(HybridDraws.of(3, MODEL.dense, run.draws.parameters)))
         found = jax.tree.map(lambda *parts: np.concatenate(parts), *runs)
         misses, too_wide = compare(found, weights / weights.sum())
@@ -151,6 +152,11 @@ def test_with_rows_that_do_not_count_the_sampler_returns_the_prior(monkeypatch):
 @pytest.mark.known_answer
 def test_the_sampler_matches_importance_sampling():
     assert_sampler_matches(reference()[1])
+
+
+@pytest.mark.slow
+def test_sweeps_that_move_the_dense_part_alone_keep_the_posterior():
+    assert_sampler_matches(reference()[1], replace(PROGRAM, period=2))
 
 
 def test_the_sweep_lowers_for_accelerators():

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
 from numpy.typing import NDArray
-from scipy import stats
 
 from jaxbnn.core.arrays import Key
 from jaxbnn.core.network import Network
@@ -72,7 +72,7 @@ class Adaptive(WeightPrior):
         multiplier, unit = self.multiplier, math.log(rows) ** 2
         rate = self.rate or (DEEP_MEDIAN_SIZE if multiplier else MEDIAN_SIZE) * unit
         least = 1 if multiplier else (practical.sparse_network(rows, 1).width + 8) // WIDTH_A_SIZE
-        tail = stats.poisson.isf(LEFT_OUT, max(rate, 1))
+        tail = scipy.stats.poisson.isf(LEFT_OUT, max(rate, 1))
         capacity = self.capacity or max(least, math.ceil(tail / unit) + 1)
         if capacity > LARGEST_CAPACITY or capacity ** (multiplier or 1) > LARGEST_BOUND:
             raise ValueError(
@@ -131,7 +131,7 @@ class Adaptive(WeightPrior):
         """Equation (18), for each of `sizes`."""
         rate, unit = self._given("rate"), math.log(self._given("rows")) ** 2
         counts = np.arange(1, math.floor(self.sizes[-1] * unit) + 1)
-        log_counts = stats.poisson.logpmf(counts, rate) - math.log(-math.expm1(-rate))
+        log_counts = scipy.stats.poisson.logpmf(counts, rate) - math.log(-math.expm1(-rate))
         table = np.full(len(self.sizes), -np.inf)
         np.logaddexp.at(table, np.ceil(counts / unit).astype(int) - 1, log_counts)
         return table

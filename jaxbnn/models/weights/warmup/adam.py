@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import scipy
 from jax import Array
-from scipy import stats
 
 from jaxbnn.core.arrays import Key, stored_as
 from jaxbnn.core.custom_network import CustomNetwork
@@ -133,7 +133,7 @@ def with_noise(density: WeightDensity, position: Array, data: Data) -> tuple[Arr
         density.mean_squared_error(position, data),
     )
     position = density.with_noise(position, jnp.sqrt(error), data)
-    luck = len(held_out) / stats.chi2.ppf(0.02, len(held_out))
+    luck = len(held_out) / scipy.stats.chi2.ppf(0.02, len(held_out))
     return position, luck * density.noise(position, data) ** 2
 
 
