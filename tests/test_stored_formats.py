@@ -37,7 +37,8 @@ def test_a_stored_posterior_answers_as_it_did_when_saved(name):
     posterior = jaxbnn.load(STORED / f"{name}.safetensors")
     x = pd.DataFrame(expected["x"]) if "columns" in expected else expected["x"]
     assert posterior.predict(x) == pytest.approx(expected["mean"], rel=1e-5)
-    assert posterior.interval(x, of="y")[1] == pytest.approx(expected["high"], rel=1e-5)
+    rounding = 1e-5 * posterior.noise.mean()  # Bounds are found in float32, around f.
+    assert posterior.interval(x, of="y")[1] == pytest.approx(expected["high"], 1e-5, rounding)
     assert posterior.sample_start(x)[0] == pytest.approx(expected["start"], rel=1e-5)
     assert list(posterior.theta.shape) == expected["theta_shape"]
     assert posterior.summary().rhat == pytest.approx(expected["rhat"], abs=0, nan_ok=True)

@@ -161,7 +161,7 @@ def _repeats(program: Any) -> dict[str, int]:
     if not hasattr(program, "visits"):
         return {}
     blocks = min(program.visits, program.density.slots) // BLOCK
-    return {"blocks_float64": blocks, "blocks_float32": 0, "flips": 1 + program.flips}
+    return {"blocks_float64": blocks, "blocks_float32": 0}
 
 
 def _only(parameters: Any) -> Any:

@@ -35,15 +35,13 @@ def quantiles(shares: Sequence[float], f: NDArray, noise: NDArray, normals: Norm
     lifts, extra_widths = (own / (size or 1) for own in (normals.lifts, normals.extra_widths))
     normals = normals._replace(lifts=lifts, extra_widths=extra_widths)
     shared = jax.tree.map(np.float32, ((sides, scores, special.logit(tails)), normals))
-    found = np.empty((len(shares), f.shape[1]))
+    found, sizes = np.empty((len(shares), f.shape[1])), np.full((1, f.shape[1]), size)
     for first in range(0, f.shape[1], length):
-        rows = slice(first, first + length)
-        own = [
-            np.float32(part / units[rows])
-            for part in (f[:, rows] - centres[rows], noise[:, rows], np.full((1, 1), size))
-        ]
-        padded = [np.pad(part, [(0, 0), (0, length - part.shape[1])], "edge") for part in own]
-        found[:, rows] = np.asarray(_of_block(*shared, *padded))[:, : own[0].shape[1]]
+        rows, count = slice(first, first + length), min(length, f.shape[1] - first)
+        parts = f[:, rows] - centres[rows], noise[:, rows], sizes[:, rows]
+        scaled = ((own / units[rows]).astype(np.float32) for own in parts)
+        padded = (np.pad(own, [(0, 0), (0, length - count)], "edge") for own in scaled)
+        found[:, rows] = np.asarray(_of_block(*shared, *padded))[:, :count]
     return centres + units * found
 
 

@@ -112,6 +112,7 @@ def fitted_towns():
     return jaxbnn.fit(*towns(0, np.arange(400) % 10))
 
 
+@pytest.mark.slow
 def test_random_categories_and_dates_are_not_included():
     assert (fitted_towns().inclusion() > 0.5).tolist() == [True, True, False, False]
 

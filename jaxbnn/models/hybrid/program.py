@@ -113,43 +113,15 @@ class HybridProgram(Program):
             lambda: hyperparameters.draw_noise(u.noise, density, position, data, phase.rows),
             lambda: (position, chain.held.rows),  # type: ignore[union-attr]
         )
-        chain = chain._replace(position=position)
-        theta, moved, info = self._run_dynamics(u, chain, relative, rows, data, phase)
-
-        def with_pass() -> tuple[Position, Scalar, Scalar]:
-            """Also the gain in log-likelihood since the last pass, and the flips."""
-            flags = phase.is_trial, phase.is_exact
-            new = position._replace(theta=theta)
-            new, after, flips = gates.step(u.gates, self.flips, density, new, rows, data, *flags)
-            return new, after - density.log_likelihood(position, rows, data), flips
-
-        zero = jnp.zeros(())
-        new, gain, flips = self._every_period(
-            phase.sweep + 1,
-            with_pass,
-            lambda: (position._replace(theta=theta), zero, zero.astype(int)),
+        chain, statistics = self._move_dense(
+            u, chain._replace(position=position), relative, rows, data, phase
         )
-        moved, is_sound = dynamics.judge(
-            chain.dynamics, moved, info, gain, data.rows, self.step_scale
-        )
-        undone = position._replace(theta=chain.held.theta) if chain.held else position
-        chain = chain._replace(position=select(is_sound, new, undone), dynamics=moved)
-        if chain.held:
-            has_passed = (phase.sweep + 1) % self.period == 0
-            valued = jnp.where(has_passed, chain.position.theta, chain.held.theta)
-            chain = chain._replace(held=Held(rows, valued))
         chain, turnover = self._every_period(
             phase.sweep + 1,
             lambda: self._move_exactly(u, chain, frequencies, rows, data, phase),
-            lambda: (chain, zero),
+            lambda: (chain, jnp.zeros(())),
         )
-        statistics = {
-            "step_size": info.step_size,
-            "temperature": jnp.where(is_sound, info.temperature, 1),
-            "undone_rounds": ~is_sound,
-            "gate_flips": flips * is_sound,
-            "corner_turnover": turnover * self.period,
-        }
+        statistics["corner_turnover"] = turnover * self.period
         return chain, self._record(chain.position, statistics, data)
 
     def _every_period(self, sweep: Array, with_rows: Callable, without: Callable) -> Any:
@@ -178,7 +150,7 @@ class HybridProgram(Program):
         """Of the likelihood."""
         return (self.pilot_rows / data.rows) ** phase.tempering
 
-    def _run_dynamics(
+    def _move_dense(
         self,
         u: Variates,
         chain: Chain,
@@ -186,14 +158,38 @@ class HybridProgram(Program):
         rows: Augmented,
         data: HybridData,
         phase: warm.Phase,
-    ) -> tuple[Theta, dynamics.Dynamics, dynamics.Info]:
-        density, old = self.density, chain.position
+    ) -> tuple[Chain, dict[str, Array]]:
+        """Run the dynamics and, at a period's end, flip gates. Undo both if the fit was lost."""
+        density, old, held = self.density, chain.position, chain.held
         scales = density.weight_scales(old.gates, old.log_output_scales, relative)
         scales *= (np.arange(len(scales)) < len(scales) - density.dense.width) | phase.moves_tilt
         power = self._power(data, phase)
-        return dynamics.step(
+        theta, moved, info = dynamics.step(
             u.dense, density, old, scales, chain.dynamics, rows, data, phase.learning_rate, power
         )
+        stale, flags = old._replace(theta=theta), (phase.is_trial, phase.is_exact)
+
+        def with_pass() -> tuple[Position, Scalar, Scalar]:
+            new, after, flips = gates.step(u.gates, self.flips, density, stale, rows, data, *flags)
+            return new, after - density.log_likelihood(old, rows, data), flips
+
+        new, gain, flips = self._every_period(
+            phase.sweep + 1, with_pass, lambda: (stale, jnp.zeros(()), jnp.zeros((), int))
+        )
+        moved, is_sound = dynamics.judge(
+            chain.dynamics, moved, info, gain, data.rows, self.step_scale
+        )
+        new = select(is_sound, new, old._replace(theta=held.theta) if held else old)
+        if held:
+            has_passed = (phase.sweep + 1) % self.period == 0
+            held = Held(rows, jnp.where(has_passed, new.theta, held.theta))
+        statistics = {
+            "step_size": info.step_size,
+            "temperature": jnp.where(is_sound, info.temperature, 1),
+            "undone_rounds": ~is_sound,
+            "gate_flips": flips * is_sound,
+        }
+        return Chain(new, moved, chain.birth_share, held), statistics
 
     def _move_exactly(
         self,

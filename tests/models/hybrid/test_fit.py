@@ -53,6 +53,7 @@ def test_a_wave_and_a_jump_are_both_found():
     assert not fitted().summary().dropped_chains
 
 
+@pytest.mark.slow
 def test_only_the_inputs_that_matter_are_included():
     inclusion = fit(*table(0)[:2], chains=4).inclusion()  # One chain can hold an idle gate open.
     assert np.flatnonzero(inclusion > 0.5).tolist() == [0, 7, 18]

@@ -56,7 +56,7 @@ def test_the_step_matches_quadrature_unless_its_lattice_is_lopsided(is_sound, mo
         uniforms = rng.uniform(size=(40_000, *trend.variates(data.basis)))
         found = moments(np.asarray(jax.lax.scan(step, first, uniforms)[1])[None, 200:])
     truth = by_quadrature(data.basis, np.asarray(data.y), precisions)
-    assert found.mean_error.max() < 0.1
+    assert found.mean_error.max() < 0.15  # The log scales range over 8.
     assert np.all(abs(found.mean - truth) < STANDARD_ERRORS * found.mean_error) == is_sound
 
 

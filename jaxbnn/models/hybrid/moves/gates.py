@@ -15,8 +15,9 @@ from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
 
-# A mean over rows of (change in f / noise)², each capped at 1: idle inputs serve to fit a few rows.
-NEGLIGIBLE_EFFECT = 0.03
+# Of the dense part's own variation. Both are sums over rows of (change in f / noise)², each capped
+# at 1: idle inputs serve to fit a few rows.
+NEGLIGIBLE_EFFECT = 0.1
 
 
 class Variates(NamedTuple):
@@ -69,16 +70,19 @@ def step(
         value = density.log_likelihood(new, rows, data)
         is_accepted = jnp.log(variates.accept) < value - old_value + log_ratio
         closes = (gates.is_used.sum() < old.gates.is_used.sum()) & gates.is_used.any()
-        effects = jnp.minimum((new.dense_values - old.dense_values) ** 2 * curvature, 1)
-        is_idle = closes & (effects.sum() < NEGLIGIBLE_EFFECT * data.rows)
+        centre = curvature @ old.dense_values / curvature.sum()
+        effect, variation = (
+            jnp.minimum((own - old.dense_values) ** 2 * curvature, 1).sum()
+            for own in (new.dense_values, centre)
+        )
+        is_idle = closes & (effect < NEGLIGIBLE_EFFECT * variation)
         is_early = jnp.where(is_trial, is_idle, is_accepted & ~closes)
         is_flipped = jnp.where(is_exact, is_accepted, is_early) & ~is_first
         kept = select(is_first | is_flipped, (new, value), (old, old_value))
         return kept, jnp.where(is_first, value, first_value), flips + is_flipped
 
     first = (position, jnp.zeros(())), jnp.zeros(()), jnp.zeros((), int)
-    with jax.named_scope("flips"):
-        (position, _), first_value, flips = jax.lax.fori_loop(0, 1 + tries, flip, first)
+    (position, _), first_value, flips = jax.lax.fori_loop(0, 1 + tries, flip, first)
     return position, first_value, flips
 
 
