@@ -24,9 +24,9 @@ from scipy import special
 
 import jaxbnn
 from jaxbnn.engine.environment import describe_environment
-from jaxbnn.fitting.fit import describe_fit
+from jaxbnn.fitting.fit import default_settings, describe_fit
 from jaxbnn.likelihoods import Robust
-from jaxbnn.models.voids import with_voids
+from jaxbnn.models.registry import model_of
 from jaxbnn.posterior.predictive import Predictive
 
 CASES = {"hybrid": (jaxbnn.priors.Hybrid(), 3), "atoms": (jaxbnn.priors.Atoms(), 1)}
@@ -39,7 +39,8 @@ def ranks(case: str, seed: int, **options: Any) -> Values:
     (prior, inputs), rng = CASES[case], np.random.default_rng([seed, ROWS])
     x = rng.normal(size=(ROWS + WATCHED, inputs))
     likelihood, truth = options.pop("likelihood", Robust()), prior.simulate(rng, x[:ROWS])
-    f, noise = (own[0, 0] for own in with_voids(rng, truth, x[:ROWS]).evaluate(x))
+    model = model_of(default_settings(ROWS, inputs, prior=prior))
+    f, noise = (own[0, 0] for own in model.beyond_rows(rng, truth, x[:ROWS]).evaluate(x))
     shape = rng.normal(size=(likelihood.shape_size, 1))
     y = likelihood.simulate(rng, f[:ROWS], noise[:ROWS], shape)
     with (

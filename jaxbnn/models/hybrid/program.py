@@ -119,7 +119,7 @@ class HybridProgram(Program):
         chain, turnover = self._every_period(
             phase.sweep + 1,
             lambda: self._move_exactly(u, chain, frequencies, rows, data, phase),
-            lambda: (chain, jnp.zeros(())),
+            lambda: (chain, jnp.zeros((), jnp.float32)),
         )
         statistics["corner_turnover"] = turnover * self.period
         return chain, self._record(chain.position, statistics, data)
@@ -211,7 +211,7 @@ class HybridProgram(Program):
             u.corners, self.visits, position, augmented, frequencies, share * phase.has_births, data
         )
         share = jnp.where(phase.tunes_births, warm.birth_share(position.corners, data), share)
-        return chain._replace(position=position, birth_share=share), turnover.astype(float)
+        return chain._replace(position=position, birth_share=share), turnover
 
     def _record(self, position: Position, statistics: dict[str, Array], data: HybridData) -> Record:
         density, is_used = self.density, position.gates.is_used

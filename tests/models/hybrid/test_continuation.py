@@ -39,16 +39,18 @@ def continued(x, y, **options):
         return fit(x, y, start=earlier(), **options)
 
 
-def test_chains_begin_at_the_last_draws_though_units_and_categories_change():
+# New rows move the trend's knots, so its curves come back only roughly.
+@pytest.mark.parametrize(("pieces", "tolerance"), [(0, NOISE / 20), (None, NOISE)])
+def test_chains_begin_at_the_last_draws_though_units_and_categories_change(pieces, tolerance):
     # These rows shift every mean and spread, change the commonest category and add one.
     more = NEW_X[(NEW_X.a > 10.3) & (NEW_X.b > 10) & (NEW_X.kind == "pine")]
     extra = pd.concat([more, more, X[:2].assign(kind="ash")])
     x = pd.concat([X[:EARLIER_ROWS], extra], ignore_index=True)[["kind", "b", "a"]]
     y = np.r_[Y[:EARLIER_ROWS], NEW_TRUTH[more.index], NEW_TRUTH[more.index], Y[:2]]
-    posterior, old = continued(x, y, draws=1), X[:EARLIER_ROWS]
-    np.testing.assert_allclose(
-        posterior.sample_start(old), earlier().sample(old)[:, -1], atol=NOISE / 20
-    )
+    prior, old = jaxbnn.priors.Hybrid(pieces=pieces), X[:EARLIER_ROWS]
+    start = fit(old, Y[:EARLIER_ROWS], prior=prior)
+    begun = fit(x, y, prior=prior, start=start, draws=1).sample_start(old)
+    np.testing.assert_allclose(begun, start.sample(old)[:, -1], atol=tolerance)
 
 
 def test_it_reaches_the_posterior_of_a_fresh_fit():
