@@ -18,6 +18,8 @@ from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
 # Of the dense part's own variation. Both are sums over rows of (change in f / noise)², each capped
 # at 1: idle inputs serve to fit a few rows.
 NEGLIGIBLE_EFFECT = 0.1
+# With fewer, so small an effect could not pay for the corner that would open its gate again.
+LEAST_TRIAL_ROWS = 256
 
 
 class Variates(NamedTuple):
@@ -59,6 +61,7 @@ def step(
     """
     corners, noise = position.corners, density.noise(position.log_noise, data)
     curvature = rows.precisions / noise**2
+    is_exact |= is_trial & (data.rows < LEAST_TRIAL_ROWS)
     faces = jnp.zeros(len(data.x)).at[corners.faces.input].add(corners.is_present)
 
     def flip(index: Array, carry: tuple) -> tuple:
