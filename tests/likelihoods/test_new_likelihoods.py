@@ -15,7 +15,6 @@ from jaxbnn.likelihoods import BY_NAME
 from jaxbnn.likelihoods.normal import Normal
 from jaxbnn.models.hybrid.simulation import simulate
 from jaxbnn.models.hybrid.state import HybridDensity
-from jaxbnn.models.quantiles import Quantiles
 from jaxbnn.report.page import render_page
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
@@ -68,7 +67,7 @@ def test_the_default_model_takes_a_likelihood_with_an_augmentation():
     prior = jaxbnn.priors.Hybrid(width=4, depth=2, corners=16)
     posterior = jaxbnn.fit(X, CLASSES, likelihood="probit", prior=prior, **LONG)
     density = HybridDensity.of(prior.complete(8, 1, None)[0], learns_noise=False)
-    draws = simulate(np.random.default_rng(0), density, Quantiles.of(X[:, None]), 60_000)
+    draws = simulate(np.random.default_rng(0), density, X[:, None], 60_000)
     chances = special.ndtr(draws.evaluate(X[:, None]).f[0].astype(float))
     truth = weighted(chances, stats.bernoulli.logpmf(CLASSES, chances).sum(axis=1))
     assert_moments_agree(moments(special.ndtr(posterior.sample(X))), truth, STEP_BIAS)
