@@ -64,7 +64,8 @@ def test_a_shape_is_sampled_with_the_weights_and_saved(tmp_path):
 
 @pytest.mark.slow
 def test_the_default_model_takes_a_likelihood_with_an_augmentation():
-    prior = jaxbnn.priors.Hybrid(width=4, depth=2, corners=16)
+    # A steep trend nearly separates these classes, and the pseudo-targets would then move slowly.
+    prior = jaxbnn.priors.Hybrid(width=4, depth=2, corners=16, pieces=0)
     posterior = jaxbnn.fit(X, CLASSES, likelihood="probit", prior=prior, **LONG)
     density = HybridDensity.of(prior.complete(8, 1, None)[0], learns_noise=False)
     draws = simulate(np.random.default_rng(0), density, X[:, None], 60_000)
