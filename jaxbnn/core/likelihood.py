@@ -62,9 +62,9 @@ class Normals(NamedTuple):
     lifts: Any = 0.0
     extra_widths: Any = 0.0
 
-    def at(self, noise: Any, xp: Any = jnp) -> tuple[Any, Any]:
+    def at(self, noise: NDArray) -> tuple[NDArray, NDArray]:
         """The means and the standard deviations."""
-        return noise * self.shifts + self.lifts, xp.hypot(noise * self.widths, self.extra_widths)
+        return noise * self.shifts + self.lifts, np.hypot(noise * self.widths, self.extra_widths)
 
 
 class Likelihood(Options, ABC):

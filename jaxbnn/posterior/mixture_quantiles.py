@@ -29,7 +29,7 @@ def quantiles(shares: Sequence[float], f: NDArray, noise: NDArray, normals: Norm
         np.minimum(shares, np.subtract(1, shares)),
     )
     scores, centres = special.ndtri(tails), f[0]
-    means, widths = Normals(*(abs(own).max() for own in normals)).at(noise.max(axis=0), np)
+    means, widths = Normals(*(abs(own).max() for own in normals)).at(noise.max(axis=0))
     units = np.ptp(f, axis=0) + means + (1 - scores.min()) * widths + 1e-300
     size = max(abs(normals.lifts).max(), normals.extra_widths.max())
     lifts, extra_widths = (own / (size or 1) for own in (normals.lifts, normals.extra_widths))

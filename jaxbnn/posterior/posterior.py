@@ -405,8 +405,8 @@ def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
     (arrays, details), group = contents, contents.group
     first_theta = arrays["draws.theta"][0, 0] if "draws.theta" in arrays else np.empty(0)
     restored = restore_network(details["network"], first_theta, network)
-    draws, options = DRAWS[details["model"]], dict(details["settings"]["likelihood"])
-    likelihood = checks.look_up("likelihood", options.pop("name"), likelihoods.BY_NAME)(**options)
+    draws, options = DRAWS[details["model"]], details["settings"]["likelihood"]
+    kind = checks.look_up("likelihood", options["name"], likelihoods.BY_NAME)
     summary = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in details["summary"].items()
@@ -416,7 +416,7 @@ def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
         draws.restored(group("start."), restored),
         arrays["noise"],
         arrays.get("shape"),
-        likelihood,
+        kind.from_description(options),
         Scaling(*(arrays[f"scaling.{name}"] for name in Scaling.stored_as)),
         Summary(**summary),  # type: ignore[arg-type]
         details["settings"],

@@ -54,10 +54,8 @@ class HybridModel(Model):
     def can_continue(self, settings: Settings, draws: Draws) -> bool:
         if not isinstance(draws, HybridDraws) or (draws.trend and not settings.prior.pieces):
             return False
-        return (draws.dense.depth, draws.dense.width) == (
-            settings.prior.depth,
-            settings.prior.width,
-        )
+        sizes = settings.prior.depth, settings.prior.width
+        return (draws.dense.depth, draws.dense.width) == sizes
 
     def continued(self, settings: Settings, earlier: Earlier, data: Data) -> tuple[Program, Any]:
         program = replace(self.program(settings), continues=True)  # type: ignore[type-var]

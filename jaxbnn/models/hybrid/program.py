@@ -76,12 +76,7 @@ class HybridProgram(Program):
             warmup = round(warm.CONTINUED_SHARE * warmup)
             schedule = partial(warm.continuing, warmup)
         else:
-            schedule = partial(
-                warm.schedule,
-                warmup,
-                self.pilot is not None,
-                0,
-            )
+            schedule = partial(warm.schedule, warmup, self.pilot is not None, 0)
         first = Stage("warm-up", HybridProgram.sweep, warmup, schedule=schedule)
         return first.then_sampling(draws, self.most_rounds)
 
