@@ -43,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--data", type=Path, metavar="DIR", help="the tables of tabular.py")
     parser.add_argument("--bde-python", help="the Python of an environment that has bde")
     parser.add_argument(
-        "--baseline", type=Path, help="another checkout, for convergence and atom_moves"
+        "--baseline", type=Path, help="another checkout, for convergence, atom_moves, startup"
     )
     parser.add_argument(
         "--peer-seconds", type=at_least(1), default=600, help="stop a peer's fit after this long"

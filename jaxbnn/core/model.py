@@ -84,6 +84,10 @@ class Sampler(Options, ABC):
             )
         return rows
 
+    def accelerator_batch(self, rows: int) -> int:
+        """The default there."""
+        return self.batch_size(rows, None)
+
     @abstractmethod
     def program(self, density: Any, batch_size: int) -> Program:
         """Bind the sampler to its model's `density`."""
@@ -108,6 +112,7 @@ class Settings:
     fills_voids: bool = True  # A checkpoint from 0.1.0 keeps its draws as they were.
     mc_error: float | None = None  # Like more draws, it only lengthens a run.
     start: str | None = None  # A digest of the earlier draws at which the chains begin.
+    for_accelerator: bool = False  # Whether the defaults were chosen for one.
 
     @property
     def learns_noise(self) -> bool:

@@ -11,9 +11,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jaxbnn.core import devices
-from jaxbnn.core.arrays import Flag, Tree
+from jaxbnn.core.arrays import Flag, Tree, select
 
 AXIS = "together"
 BYTES_A_ROW = 4096  # About what a pass holds for each chain. Wider networks draw on the reserve.
@@ -44,6 +45,20 @@ def branch(is_first: Flag, first: Callable, second: Callable, *operands: Any) ->
     if not rows_at_once():
         return own(*operands)
     return jax.lax.cond(jax.lax.pmax(jnp.int32(is_first), AXIS) > 0, own, second, *operands)
+
+
+def repeat(count: Array, body: Callable[[Array, Tree], Tree], carry: Tree) -> Tree:
+    """`lax.fori_loop` from 0. The chains share its counter, so that indexing by it is a slice."""
+    if not rows_at_once():
+        return jax.lax.fori_loop(0, count, body, carry)
+    return jax.lax.fori_loop(
+        0, jax.lax.pmax(count, AXIS), lambda at, old: select(at < count, body(at, old), old), carry
+    )
+
+
+def short_scan(body: Callable, carry: Any, items: Any, reverse: bool = False) -> Any:
+    """`lax.scan` over a few cheap items. An accelerator fuses them, if they are written out."""
+    return jax.lax.scan(body, carry, items, reverse=reverse, unroll=bool(rows_at_once()))
 
 
 def unfused(tree: Tree) -> Tree:

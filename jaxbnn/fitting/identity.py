@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -45,33 +46,40 @@ def as_begun(
     training: TrainingRows,
     seed: int,
 ) -> Settings:
-    """The settings for these `options`. A fit from 0.1.0 keeps what "auto" stood for then."""
+    """The settings for these `options`, with the defaults of where and when the fit began."""
     with processes.failing_together():
-        records = [own for own in checkpoint.held().values() if own and own.version == 1]
+        records = [own for own in checkpoint.held().values() if own]
     for record in records:
-        then = {"likelihood": "normal"}
-        if (
-            record.identity["prior"]["name"] == "hybrid"
-            and is_auto(options["sampler"])
-            and not options["network"]
-        ):
-            then["prior"] = "hybrid"  # It took one input too, if the noise varied.
-        given = options | {name: then[name] for name in then if is_auto(options[name])}
-        settings, sampler = resolve(**given), given["sampler"]
-        sampler = sampler if isinstance(sampler, model.Sampler) else type(settings.sampler)()
-        prior = (
-            given["prior"] if isinstance(given["prior"], model.Prior) else type(settings.prior)()
-        )
-        if (then_prior := prior.as_released(settings.rows)) != prior:
-            given["prior"] = then_prior
-        if sampler.as_released() != sampler:
-            given["sampler"] = sampler.as_released()
-        if given["warmup"] is None:
-            given["warmup"] = sampler.default_warmup
-        settings = resolve(**given)
-        if not record.differences(_identity(settings, training, seed), ["chains"]):
-            return replace(settings, fills_voids=False)
+        if record.version == 1:
+            candidates = [_as_released(record, partial(resolve, for_accelerator=False), options)]
+        else:
+            candidates = [resolve(**options, for_accelerator=own) for own in (False, True)]
+        for settings in candidates:
+            if not record.differences(_identity(settings, training, seed), ["chains"]):
+                return settings
     return resolve(**options)
+
+
+def _as_released(record: RunRecord, resolve: Callable, options: dict[str, Any]) -> Settings:
+    """A fit from 0.1.0 keeps what "auto" stood for then."""
+    then = {"likelihood": "normal"}
+    if (
+        record.identity["prior"]["name"] == "hybrid"
+        and is_auto(options["sampler"])
+        and not options["network"]
+    ):
+        then["prior"] = "hybrid"  # It took one input too, if the noise varied.
+    given = options | {name: then[name] for name in then if is_auto(options[name])}
+    settings, sampler = resolve(**given), given["sampler"]
+    sampler = sampler if isinstance(sampler, model.Sampler) else type(settings.sampler)()
+    prior = given["prior"] if isinstance(given["prior"], model.Prior) else type(settings.prior)()
+    if (then_prior := prior.as_released(settings.rows)) != prior:
+        given["prior"] = then_prior
+    if sampler.as_released() != sampler:
+        given["sampler"] = sampler.as_released()
+    if given["warmup"] is None:
+        given["warmup"] = sampler.default_warmup
+    return replace(resolve(**given), fills_voids=False)
 
 
 def _identity(settings: Settings, training: TrainingRows, seed: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn import likelihoods, theory
+from jaxbnn.core import devices
 from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork, check_apply, check_is_network
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.model import Prior, Sampler, Settings
@@ -36,6 +37,7 @@ def resolve_settings(
     batch_size: int | None,
     mc_error: float | None = None,
     targets: tuple[NDArray, NDArray] | None = None,
+    for_accelerator: bool | None = None,
 ) -> Settings:
     """`targets` are y and its usual rows, to which a likelihood's name is suited."""
     _check_network(network, inputs)
@@ -74,6 +76,12 @@ def resolve_settings(
         mc_error = checks.number_between("mc_error", mc_error, 0.001, 1)
         if sampler.kind != "posterior":
             raise ValueError(f"{sampler.name} runs no Markov chain. Leave mc_error out.")
+    if for_accelerator is None:
+        for_accelerator = devices.should_vectorise()
+    if for_accelerator and batch_size is None:
+        batch_size = sampler.accelerator_batch(rows)
+    else:
+        batch_size = sampler.batch_size(rows, batch_size)
     settings = Settings(
         rows,
         inputs,
@@ -86,8 +94,9 @@ def resolve_settings(
         chains_for(mc_error, rows) if chains is None else checks.whole_number("chains", chains, 1),
         1 if sampler.kind == "point" else draws,
         checks.whole_number("warmup", warmup, 0),
-        sampler.batch_size(rows, batch_size),
+        batch_size,
         mc_error=mc_error,
+        for_accelerator=for_accelerator,
     )
     return replace(settings, sampler=sampler.complete(settings))
 

@@ -64,7 +64,7 @@ def run(
     the target may change between runs: after a kick that would heat the stiff directions.
     """
     each, kept = jax.tree.map, 1 - friction
-    transposed_roots = unfused(each(jnp.transpose, roots))
+    transposed_roots = unfused(each(jnp.matrix_transpose, roots))
 
     def mixed(parts: Any, matrices: list[Array] | None) -> Any:
         return parts if matrices is None else each(matmul, parts, matrices)

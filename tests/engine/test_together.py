@@ -7,11 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from jaxbnn import Network
+from jaxbnn import Network, fit
 from jaxbnn.core import devices, together
 from jaxbnn.core.rows import map_rows, sum_rows
+from jaxbnn.fitting.fit import default_settings
+from jaxbnn.models.hybrid.data import row_padding
 from jaxbnn.models.weights.draws import WeightDraws
+from jaxbnn.priors import Hybrid
+from jaxbnn.samplers import Alternating
 
 
 @pytest.mark.parametrize("rows", [700, 2049, 9001])
@@ -42,6 +48,42 @@ def test_a_rare_branch_runs_only_when_some_chain_takes_it():
 
     assert (run(jnp.array([1.0, 4.0])).tolist(), calls) == ([1, 2], [])
     assert run(jnp.array([9.0, 4.0])).tolist() == [-9, 2] and calls
+
+
+def test_each_chain_repeats_as_often_as_it_asks():
+    def run(count):
+        return together.repeat(count, lambda at, own: own.at[at].add(1), jnp.zeros(4))
+
+    found = together.each(run, jnp.array([0, 3, 1]), vectorise=True)
+    np.testing.assert_array_equal(found, np.arange(4) < np.c_[[0, 3, 1]])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
+def test_a_hybrid_moves_between_an_accelerator_and_a_cpu_as_it_began(tmp_path, monkeypatch):
+    """Stacked layers and written-out slots change only the rounding."""
+    x = np.random.default_rng(0).normal(size=(300, 9))
+    y, sampler = np.sin(x[:, 0]) + x[:, 1] / 9, Alternating(most_rounds=1, step_scale=0.2)
+    prior = Hybrid(width=8, corners=16)  # The first layer is the widest.
+
+    def fit_on(is_accelerator, **options):
+        monkeypatch.setattr(devices, "should_vectorise", lambda: is_accelerator)
+        return fit(x, y, prior=prior, sampler=sampler, chains=2, warmup=0, **options)
+
+    fit_on(True, checkpoint=tmp_path, draws=1)
+    moved, stayed = fit_on(False, checkpoint=tmp_path, draws=3), fit_on(True, draws=3)
+    assert stayed.summary().statistics["undone_rounds"] == 0
+    assert moved.settings["batch_size"] == stayed.settings["batch_size"] == 384
+    np.testing.assert_allclose(moved.sample(x), stayed.sample(x), atol=2e-3)
+    assert abs(np.diff(stayed.sample(x), axis=1)).mean() > 0.02
+
+
+@given(st.integers(2, 10**8))
+def test_an_accelerator_takes_fewer_and_larger_batches_with_little_padding(rows):
+    on_cpu, own = (default_settings(rows, 5, for_accelerator=one) for one in (False, True))
+    assert own.batch_size >= on_cpu.batch_size
+    assert 0 < own.sampler.gradients <= on_cpu.sampler.gradients
+    assert row_padding(rows, own.batch_size) < max(128, 0.15 * rows)
 
 
 @pytest.mark.parametrize(("memory", "groups"), [(1e9, 1), (3e5, 4)])

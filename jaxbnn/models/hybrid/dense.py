@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jaxtyping import Float, Int
 from jaxbnn.core.arrays import Rows, Theta
 from jaxbnn.core.network import layer_product
 from jaxbnn.core.rows import map_rows
+from jaxbnn.core.together import rows_at_once
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,16 @@ class Dense:
 
     def flatten(self, layers: list[Array]) -> Array:
         return jnp.concatenate([layer.ravel() for layer in layers])
+
+    def packed(self, matrices: list[Array]) -> Any:
+        """One matrix a layer. An accelerator gets them padded and stacked, for fewer operations."""
+        if not rows_at_once():
+            return matrices
+        most = np.max([own.shape for own in matrices], axis=0)
+        return jnp.stack([jnp.pad(own, [(0, k) for k in most - own.shape]) for own in matrices])
+
+    def unpacked(self, layers: Any) -> list[Array]:
+        return [layers[at][:fan_out, :fan_in] for at, (fan_out, fan_in) in enumerate(self.shapes)]
 
     def read(
         self, x: Float[Array, "columns rows"], ports: Int[Array, " ports"]

@@ -20,6 +20,7 @@ from jaxbnn.support.options import Count, Positive
 
 LARGE_TABLE = 16384  # Rows, from which a round takes minutes.
 ROWS_A_PERIOD, LONGEST_PERIOD, GRADIENTS_A_PERIOD = 2**17, 4, 600
+ACCELERATOR_BATCHES = 2048, 16384  # Longer tables have fewer chains, which leaves room.
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Alternating(Sampler):
         pilot_rows = self.pilot_rows or (LARGE_TABLE if rows > LONG else rows)
         period = self.period or int(np.clip(rows // ROWS_A_PERIOD, 1, LONGEST_PERIOD))
         gradients = _gradients(rows) if period == 1 else GRADIENTS_A_PERIOD * period
+        if settings.for_accelerator:
+            gradients = _as_far(gradients, rows, settings.batch_size)
         return replace(
             self,
             period=period,
@@ -86,18 +89,25 @@ class Alternating(Sampler):
         )
 
     def batch_size(self, rows: int, requested: int | None) -> int:
-        size = min(rows, requested) if requested else 128 if rows <= 4096 else 256
+        size = min(rows, requested) if requested else _small_batch(rows)
         # A long table is padded to whole batches and whole blocks, which other sizes make vast.
         return (
             size if row_padding(rows, size) < max(size, ROWS_AT_ONCE) else 2 ** int(math.log2(size))
         )
+
+    def accelerator_batch(self, rows: int) -> int:
+        """A small batch would take as long as this one, which allows a longer step."""
+        if rows > LONG:
+            return int(np.clip(2 ** int(math.log2(rows / 64)), *ACCELERATOR_BATCHES))
+        multiple, batches = _small_batch(rows), math.ceil(rows / ACCELERATOR_BATCHES[0])
+        return multiple * math.ceil(rows / (multiple * batches))
 
     def program(self, density: HybridDensity, batch_size: int) -> Program:
         assert self.gradients and self.passes and self.flips and self.visits and self.most_rounds
         work = self.gradients, self.passes, self.flips, self.visits
         pilot = None
         if rows := self.pilot_rows:
-            brief = _gradients(rows), 1, self.flips, density.slots
+            brief = _as_far(_gradients(rows), rows, batch_size), 1, self.flips, density.slots
             own = HybridPilot(density, min(batch_size, rows), *brief, self.step_scale, 1, rows=rows)
             pilot = Pilot(own, self.default_warmup)
         rest = self.step_scale, self.most_rounds, pilot, rows or 1
@@ -107,3 +117,13 @@ class Alternating(Sampler):
 def _gradients(rows: int) -> int:
     """A long table's passes cost more, so more gradients are worth taking between them."""
     return 50 * round(np.clip(rows / 4000, 1, 15))
+
+
+def _small_batch(rows: int) -> int:
+    return 128 if rows <= 4096 else 256
+
+
+def _as_far(gradients: int, rows: int, batch_size: int) -> int:
+    """How many gradients travel as far as these do on small batches: see `largest_step_size`."""
+    own, small = (max(2, -(-rows // size) - 1) for size in (batch_size, _small_batch(rows)))
+    return math.ceil(gradients * math.sqrt(min(1, own / small)))

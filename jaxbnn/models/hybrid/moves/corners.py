@@ -14,10 +14,11 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from jaxbnn.core import together
 from jaxbnn.core.arrays import Rows, Scalar
 from jaxbnn.core.network import matmul
 from jaxbnn.core.rows import map_rows, sum_rows
-from jaxbnn.core.variates import choose_by_log, normal
+from jaxbnn.core.variates import normal
 from jaxbnn.models.hybrid import corners as geometry
 from jaxbnn.models.hybrid.corners import Corners, Faces, Placed
 from jaxbnn.models.hybrid.data import HybridData
@@ -27,7 +28,8 @@ from jaxbnn.models.hybrid.prior import CONSTANT_SCALE, WEIGHT_SCALES
 from jaxbnn.models.hybrid.state import Frequencies, Position
 
 BLOCK = 8
-VARIATES = PROPOSAL_VARIATES + 5  # Uniform numbers a slot.
+OPTIONS = 1 + CANDIDATES * len(WEIGHT_SCALES)  # Of a slot. The first empties it.
+VARIATES = PROPOSAL_VARIATES + OPTIONS + 4  # Uniform numbers a slot.
 # A float32 product errs in a log-likelihood by 1e-7 of weight² · rows / noise². It takes half the
 # time, so it serves large tables whose rows / noise² is below this.
 FLOAT32_INFORMATION, FLOAT32_ROWS = 1e6, 4096
@@ -88,15 +90,16 @@ def step(
     data: HybridData,
 ) -> tuple[State, Array]:
     """Also returns the share of slots that changed a face, or were filled or emptied."""
-    for_choice, normals = uniforms[:, -5], normal(uniforms[:, -4:-2], uniforms[:, -2:])
-    candidates, active = propose(
-        uniforms[:, :-5], state.corners, shares, frequencies, birth_share, data
+    for_faces, for_choice, *for_weights = jax.lax.split(
+        uniforms, [PROPOSAL_VARIATES, OPTIONS, 2, 2], axis=1
     )
+    gumbels, normals = -jnp.log(-jnp.log(for_choice)), normal(*for_weights)
+    candidates, active = propose(for_faces, state.corners, shares, frequencies, birth_share, data)
     placed = geometry.place(candidates.faces, data.quantiles)
 
     by_block = jax.tree.map(
         lambda leaf: leaf.reshape(-1, BLOCK, *leaf.shape[1:]),
-        (placed, candidates._replace(faces=None), for_choice, normals),  # type: ignore[arg-type]
+        (placed, candidates._replace(faces=None), gumbels, normals),  # type: ignore[arg-type]
     )
 
     def visit_blocks(dtype: type, count: Array, carry: tuple) -> tuple:
@@ -111,7 +114,7 @@ def step(
         constant, residuals, results = carry
         first = constant, residuals.astype(dtype), results
         with jax.named_scope(f"blocks_{jnp.dtype(dtype)}"):
-            constant, visited, results = jax.lax.fori_loop(0, count, visit, first)
+            constant, visited, results = together.repeat(count, visit, first)
         return constant, jnp.where(count > 0, visited, residuals), results
 
     count, zeros = -(-active // BLOCK), jnp.zeros((len(uniforms) // BLOCK, BLOCK), int)
@@ -144,7 +147,7 @@ def _block(
     residuals: Rows,
     placed: Placed,
     candidates: Candidates,
-    uniforms: Array,
+    gumbels: Array,
     normals: Array,
     root_precision: Rows,
     log_bands: Float[Array, " bands"],
@@ -160,34 +163,43 @@ def _block(
 
     products = sum_rows(gram, x, root_precision, residuals)
 
-    # The target is the residual plus the features whose weights are no longer held fixed.
-    target = jnp.zeros(len(products)).at[CONSTANT].set(constant).at[RESIDUAL].set(1)
+    # A slot's target is the residual plus the features whose weights are no longer held fixed.
+    columns = np.arange(len(products))
+    target = jnp.hstack([candidates.present_weights.ravel(), constant, 1])
+    starts = CANDIDATES * np.arange(BLOCK)
+    targets = target * ((columns < starts[:, None] + CANDIDATES) | (columns >= CANDIDATES * BLOCK))
     first_variance = 1 / (products[CONSTANT, CONSTANT] + CONSTANT_SCALE**-2)
-    first = Pivot(jnp.asarray(CONSTANT), products[CONSTANT], first_variance)
+    first = Pivot(jnp.asarray(columns[CONSTANT]), products[CONSTANT], first_variance)
 
-    def slot(carry: tuple[Array, Array], item: tuple) -> tuple[Any, Any]:
-        (products, target), (start, own, uniform) = carry, item
-        target = jax.lax.dynamic_update_slice(target, own.present_weights, (start,))
+    def slot(products: Array, item: tuple) -> tuple[Array, Any]:
+        start, own, own_target, gumbel = item
         rows = jax.lax.dynamic_slice_in_dim(products, start, CANDIDATES)
         norms = jnp.diagonal(jax.lax.dynamic_slice_in_dim(rows, start, CANDIDATES, axis=1))
         variances = 1 / (jnp.maximum(norms, 0)[:, None] + WEIGHT_SCALES**-2)
-        fits = jnp.sum(rows * target, axis=1, keepdims=True) ** 2 * variances
+        fits = jnp.sum(rows * own_target, axis=1, keepdims=True) ** 2 * variances
         evidence = 0.5 * (fits + jnp.log(variances / WEIGHT_SCALES**2))
         logits = jnp.append(own.log_empty, own.log_weights[:, None] + log_bands + evidence)
-        option = choose_by_log(logits, uniform)
+        option = jnp.argmax(logits + gumbel)
         chosen, band = jnp.divmod(jnp.maximum(option - 1, 0), len(WEIGHT_SCALES))
-        pivot = Pivot(start + chosen, rows[chosen], (option > 0) * variances[chosen, band])
-        return (_integrate_out(products, pivot), target), (pivot, chosen, (option > 0) * (band + 1))
+        row, variance = (
+            own.at[index].get(mode="clip")
+            for own, index in [(rows, chosen), (variances, (chosen, band))]
+        )
+        pivot = Pivot(start + chosen, row, (option > 0) * variance)
+        return _integrate_out(products, pivot), (pivot, chosen, (option > 0) * (band + 1))
 
-    (_, target), (pivots, chosen, bands) = jax.lax.scan(
-        slot,
-        (_integrate_out(products, first), target),
-        (CANDIDATES * jnp.arange(BLOCK), candidates, uniforms),
+    _, (pivots, chosen, bands) = together.short_scan(
+        slot, _integrate_out(products, first), (starts, candidates, targets, gumbels)
     )
     pivots = jax.tree.map(lambda head, rest: jnp.concatenate([head[None], rest]), first, pivots)
     weights = _draw_weights(jnp.append(normals[0, 0], normals[:, 1]), pivots, target)
-    left = target.at[pivots.column].add(-weights).astype(residuals.dtype)
-    residuals = map_rows(lambda *rows: matmul(left, features(*rows)), x, root_precision, residuals)
+    left = target - jnp.sum((pivots.column == columns[:, None]) * weights, axis=1)
+    residuals = map_rows(
+        lambda *rows: matmul(left.astype(residuals.dtype), features(*rows)),
+        x,
+        root_precision,
+        residuals,
+    )
     return (weights[0], residuals), (chosen, bands, weights[1:])
 
 

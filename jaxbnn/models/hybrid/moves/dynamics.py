@@ -1,7 +1,7 @@
 """The dense part's turn in a sweep: follow the geometry, then run SGHMC on the residual."""
 
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -97,8 +97,11 @@ def step(
         weight = jnp.float32(power * rows / batch.shape[1])
         return batch[:-4], batch[-4], Augmented(*batch[-3:]), noise, weight
 
-    def log_likelihood_of(layers: list[Array], chosen: Array) -> Array:
-        inputs, offsets, own, _, weight = take(chosen)
+    def packed(vector: Array) -> Any:
+        return dense.packed(dense.unflatten(vector))
+
+    def log_likelihood_of(position: Any, chosen: Array) -> Array:
+        (inputs, offsets, own, _, weight), layers = take(chosen), dense.unpacked(position)
         values, tilts = dense.outputs(layers, dense.activations(layers, inputs)[-1])
         return weight * own.log_likelihood(values + offsets, noise, tilts).sum()
 
@@ -126,24 +129,24 @@ def step(
     step_size *= (STIFFNESS / sghmc.STIFFNESS) ** 0.5
     is_moving = prior_scales > 0
     precision = jnp.where(is_moving, prior_scales**-2, 0)
-    log_prior_grad = partial(jax.tree.map, jnp.multiply, dense.unflatten(-precision))
+    log_prior_grad = partial(jax.tree.map, jnp.multiply, packed(-precision))
     layers, momenta = coin_sghmc.run(
         langevin.State(
-            dense.unflatten(position.theta), _reheated(variates, dense, dynamics.momentum)
+            packed(position.theta), dense.packed(_reheated(variates, dense, dynamics.momentum))
         ),
         batches,
         langevin.Target(jax.grad(log_likelihood_of), log_prior_grad),
         len(batches),
-        coins=jax.vmap(dense.unflatten)(variates.coins),
-        strides=dense.unflatten(step_size * scale),
+        coins=jax.vmap(packed)(variates.coins),
+        strides=packed(step_size * scale),
         friction=FRICTION * jax.lax.rsqrt(jnp.maximum(gradient_noise / FULL_FRICTION_NOISE, 1)),
         gradient_noise=gradient_noise,
-        roots=roots,
+        roots=dense.packed(roots),
     )
-    momentum = dense.flatten(momenta)
+    theta, momentum = (dense.flatten(dense.unpacked(own)) for own in (layers, momenta))
     moved = Dynamics(momentum, curvature, direction, largest, dynamics.step_factor)
     temperature = jnp.mean(momentum**2, where=is_moving)
-    return dense.flatten(layers), moved, Info(step_size, temperature, jnp.sqrt(2 / is_moving.sum()))
+    return theta, moved, Info(step_size, temperature, jnp.sqrt(2 / is_moving.sum()))
 
 
 def judge(
