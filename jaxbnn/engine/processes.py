@@ -12,17 +12,24 @@ import jax
 import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
+from jaxbnn.core.devices import available_devices
+
 MESSAGE_BYTES = 4096
+
+
+def count() -> int:
+    available_devices()  # Asked first, JAX would start with one CPU device for all cores.
+    return jax.process_count()
 
 
 def is_lead() -> bool:
     """Whether this is the process that writes files and reports progress."""
-    return jax.process_index() == 0
+    return count() == 1 or jax.process_index() == 0
 
 
 def gather(value: Any) -> list[Any]:
     """Each process's small JSON value."""
-    if jax.process_count() == 1:
+    if count() == 1:
         return [value]
     message = np.frombuffer(json.dumps(value).encode().ljust(MESSAGE_BYTES), np.uint8)
     return [json.loads(own.tobytes()) for own in process_allgather(message)]
