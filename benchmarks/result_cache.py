@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jaxbnn
-from jaxbnn.support.storage import write_atomically
 
 FORMAT_VERSION = 1
 
@@ -50,6 +49,9 @@ class ResultCache:
         self, name: str, identity: Values, compute: Callable[[], Values], limit: float = 0
     ) -> Values:
         """A kept run that was stopped before `limit` seconds is tried again."""
+        # Measurements import this module under a --baseline too, whose layout may differ.
+        from jaxbnn.support.storage import write_atomically
+
         result = None if self.fresh else self.load(name, identity)
         if result is None or result.get("unfinished_after", limit) < limit:
             print(name, end=": ", file=sys.stderr, flush=True)

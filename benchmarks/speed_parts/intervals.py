@@ -4,7 +4,7 @@ import numpy as np
 from markdown_text import markdown, section
 from result_cache import Values
 
-from jaxbnn.fitting.fit import fit
+from jaxbnn import fit
 from speed_parts.harness import Bench
 from speed_parts.scale import friedman
 from speed_parts.worker import peak_gigabytes, stopwatch

@@ -6,7 +6,7 @@ import numpy as np
 from markdown_text import markdown, section
 from result_cache import Values
 
-from jaxbnn.fitting.fit import fit
+from jaxbnn import fit
 from jaxbnn.samplers import Alternating
 from jaxbnn.study.protocol import NOISE, simulate
 from speed_parts.harness import Bench

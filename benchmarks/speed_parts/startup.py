@@ -11,7 +11,7 @@ import numpy as np
 from markdown_text import markdown, section, spread
 from result_cache import Values
 
-from jaxbnn.fitting.fit import fit
+from jaxbnn import fit
 from speed_parts.harness import Bench
 from speed_parts.scale import friedman
 from speed_parts.worker import stopwatch
