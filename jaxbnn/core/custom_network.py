@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Key
+from jaxbnn.core.devices import available_devices
 from jaxbnn.core.network import Network
 
 PROBE_ROWS = 13
@@ -199,6 +200,7 @@ def restore_network(
 
 def _probe(network: CustomNetwork, theta: NDArray, inputs: int) -> NDArray:
     """One draw's outputs at fixed inputs of both signs, and 0 where they are not finite."""
+    available_devices()  # The first array fixes them, and a fit may follow.
     waves = np.sin(np.arange(1.0, 1 + PROBE_ROWS * inputs)).reshape(PROBE_ROWS, inputs)
     with jax.enable_x64(theta.dtype == np.float64):
         outputs = np.asarray(network.apply(theta, np.vstack([2 * waves, abs(waves)])), float)

@@ -56,9 +56,9 @@ def repeat(count: Array, body: Callable[[Array, Tree], Tree], carry: Tree) -> Tr
     )
 
 
-def short_scan(body: Callable, carry: Any, items: Any, reverse: bool = False) -> Any:
+def short_scan(body: Callable, carry: Any, items: Any) -> Any:
     """`lax.scan` over a few cheap items. An accelerator fuses them, if they are written out."""
-    return jax.lax.scan(body, carry, items, reverse=reverse, unroll=bool(rows_at_once()))
+    return jax.lax.scan(body, carry, items, unroll=bool(rows_at_once()))
 
 
 def unfused(tree: Tree) -> Tree:

@@ -4,6 +4,7 @@ Every process must make the same calls in the same order.
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,8 +19,14 @@ MESSAGE_BYTES = 4096
 
 
 def count() -> int:
-    available_devices()  # Asked first, JAX would start with one CPU device for all cores.
-    return jax.process_count()
+    """Asked first, `jax.process_count` would start JAX with one CPU device for all cores."""
+    held = Counter(device.process_index for device in available_devices())
+    if len(sizes := sorted(set(held.values()))) > 1:
+        raise ValueError(
+            f"The processes have from {sizes[0]} to {sizes[-1]} devices, and need equally many. "
+            f"On CPUs, set JAX_NUM_CPU_DEVICES={sizes[0]} for all of them."
+        )
+    return len(held)
 
 
 def is_lead() -> bool:

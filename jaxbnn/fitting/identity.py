@@ -18,6 +18,8 @@ from jaxbnn.engine.run_record import RunRecord
 from jaxbnn.models.auto import is_auto
 from jaxbnn.tables.training import TrainingRows
 
+BY_DEVICE = "batch_size", "sampler"
+
 
 def claim(
     checkpoint: Checkpoint | None,
@@ -49,15 +51,18 @@ def as_begun(
     """The settings for these `options`, with the defaults of where and when the fit began."""
     with processes.failing_together():
         records = [own for own in checkpoint.held().values() if own]
+    here = resolve(**options)
     for record in records:
         if record.version == 1:
-            candidates = [_as_released(record, partial(resolve, for_accelerator=False), options)]
+            then = _as_released(record, partial(resolve, for_accelerator=False), options)
+        elif any(record.identity.get(key) != here.describe()[key] for key in BY_DEVICE):
+            then = resolve(**options, for_accelerator=not here.for_accelerator)
         else:
-            candidates = [resolve(**options, for_accelerator=own) for own in (False, True)]
-        for settings in candidates:
-            if not record.differences(_identity(settings, training, seed), ["chains"]):
-                return settings
-    return resolve(**options)
+            continue
+        unsettled = list(record.identity.keys() & {"chains", "start"})  # `claim` checks these.
+        if not record.differences(_identity(then, training, seed), unsettled):
+            return then
+    return here
 
 
 def _as_released(record: RunRecord, resolve: Callable, options: dict[str, Any]) -> Settings:

@@ -36,6 +36,8 @@ def refit(posterior: Posterior, is_kept: NDArray) -> Posterior:
             "network": settings["network"] and posterior.network,
             "paper_sizes": None,
             "batch_size": settings["batch_size"] if settings["batch_size"] < len(rows.y) else None,
+            # The sampler's few gradients rely on a batch of all rows, which is the default there.
+            "for_accelerator": settings["batch_size"] >= len(rows.y),
         },
         settings["seed"],
     )

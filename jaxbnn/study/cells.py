@@ -152,12 +152,17 @@ def _resolve_methods(
         }
         if plan.paper_sizes:  # The paper's inputs lie in [0, 1].
             options |= {"paper_sizes": plan.paper_sizes, "standardize": False}
-        settings = {n: describe_fit(n, d, **options) for n in plan.sizes}
+        settings = {n: _described(n, d, options) for n in plan.sizes}
         labels = []
         for role in Method._fields:
             # "auto" is shown as another name if that name means the same at every size.
             name = settings[plan.sizes[0]][role]["name"]
-            named = {n: describe_fit(n, d, **options | {role: name}) for n in plan.sizes}
+            named = {n: _described(n, d, options | {role: name}) for n in plan.sizes}
             labels.append(name if named == settings else options[role])
         methods[Method(*labels)] = options, settings
     return methods
+
+
+def _described(n: int, d: int, options: dict[str, Any]) -> dict[str, Any]:
+    """A login node must find the cells of GPU workers, so all go by a CPU's defaults."""
+    return describe_fit(n, d, **options, for_accelerator=False)

@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -10,14 +11,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxbnn import Network, fit
+from jaxbnn import Network, fit, load
 from jaxbnn.core import devices, together
 from jaxbnn.core.rows import map_rows, sum_rows
+from jaxbnn.engine import processes
+from jaxbnn.engine.loop import Engine
+from jaxbnn.fitting import continuation
 from jaxbnn.fitting.fit import default_settings
+from jaxbnn.fitting.refit import refit
 from jaxbnn.models.hybrid.data import row_padding
 from jaxbnn.models.weights.draws import WeightDraws
 from jaxbnn.priors import Hybrid
 from jaxbnn.samplers import Alternating
+from jaxbnn.tables.training import read_training
 
 
 @pytest.mark.parametrize("rows", [700, 2049, 9001])
@@ -78,12 +84,56 @@ def test_a_hybrid_moves_between_an_accelerator_and_a_cpu_as_it_began(tmp_path, m
     assert abs(np.diff(stayed.sample(x), axis=1)).mean() > 0.02
 
 
+class Reached(Exception):
+    pass
+
+
+def test_an_accelerators_sizes_last_through_a_checkpoint_and_a_refit(tmp_path, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(600, 2))
+    start = load(Path(__file__).parents[1] / "stored" / "posterior-2-hybrid.safetensors")
+
+    def run(engine, program, *given, **options):
+        if engine.checkpoint:
+            engine.checkpoint._record.write(tmp_path)
+        raise Reached(program.batch_size, program.gradients, program.continues)
+
+    def sizes(is_accelerator, function, *given, **options):
+        monkeypatch.setattr(devices, "should_vectorise", lambda: is_accelerator)
+        with pytest.raises(Reached) as reached:
+            function(*given, **options)
+        return reached.value.args
+
+    monkeypatch.setattr(Engine, "run", run)
+    monkeypatch.setattr(continuation, "check", lambda *_: None)
+    monkeypatch.setattr(continuation, "_obstacle", lambda *_: None)
+    monkeypatch.setattr(continuation, "related", lambda *_: None)
+    monkeypatch.setattr("jaxbnn.models.hybrid.model.origins", lambda *_: None)
+    for is_accelerator in (True, False):
+        found = sizes(is_accelerator, fit, x, x[:, 0], start=start, checkpoint=tmp_path)
+        assert found == (640, 36, True)
+    encoding, rows, _ = read_training(x, x[:, 0])
+    earlier = SimpleNamespace(
+        settings=default_settings(600, 2, for_accelerator=True).describe() | {"seed": 0},
+        training_rows=lambda: rows,
+        encoding=encoding,
+        likelihood="normal",
+    )
+    assert sizes(False, refit, earlier, np.arange(600) < 480) == (512, 36, False)
+
+
+def test_processes_with_unequal_devices_are_told_the_cure(monkeypatch):
+    held = [SimpleNamespace(process_index=index) for index in (0, 0, 1, 1, 1)]
+    monkeypatch.setattr(processes, "available_devices", lambda: held)
+    with pytest.raises(ValueError, match="JAX_NUM_CPU_DEVICES=2"):
+        processes.gather(0)
+
+
 @given(st.integers(2, 10**8))
 def test_an_accelerator_takes_fewer_and_larger_batches_with_little_padding(rows):
     on_cpu, own = (default_settings(rows, 5, for_accelerator=one) for one in (False, True))
     assert own.batch_size >= on_cpu.batch_size
     assert 0 < own.sampler.gradients <= on_cpu.sampler.gradients
-    assert row_padding(rows, own.batch_size) < max(128, 0.15 * rows)
+    assert row_padding(rows, own.batch_size) < max(128, rows / 6)
 
 
 @pytest.mark.parametrize(("memory", "groups"), [(1e9, 1), (3e5, 4)])

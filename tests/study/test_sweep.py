@@ -307,11 +307,12 @@ def test_out_of_time_a_sweep_still_advances(fit, capsys):
     assert not any(Path("out/checkpoints").iterdir())
 
 
-def test_a_login_node_finds_the_cells_of_gpu_workers(fit, monkeypatch):
-    sweep("--priors atoms")
+@pytest.mark.parametrize("prior", ["atoms", "hybrid"])
+def test_a_login_node_finds_the_cells_of_gpu_workers(fit, monkeypatch, prior):
+    sweep(f"--priors {prior}")
     fit.take_calls()
     monkeypatch.setattr("jaxbnn.core.devices.has_accelerator", lambda: True)
-    assert (sweep("--priors atoms"), fit.calls) == (0, [])
+    assert (sweep(f"--priors {prior}"), fit.calls) == (0, [])
 
 
 def test_a_full_disk_leaves_no_partial_cell(monkeypatch, capsys):

@@ -14,6 +14,7 @@ from jaxbnn.core.program import Program
 from jaxbnn.mcmc.mixing import DIAGNOSED_ROWS
 from jaxbnn.models.hybrid.continuation import origins
 from jaxbnn.models.hybrid.draws import HybridDraws
+from jaxbnn.models.hybrid.moves.dynamics import SCATTERED_READS
 from jaxbnn.models.hybrid.prior import Hybrid
 from jaxbnn.models.hybrid.sampler import Alternating
 from jaxbnn.models.hybrid.state import HybridDensity
@@ -40,11 +41,13 @@ class HybridModel(Model):
         draw += 24 * columns * density.pieces
         terms = 2 * min(columns * density.pieces, MOST_TERMS)
         table = rows * (8.0 * columns + 4 * terms + 16)
+        drawn = (settings.sampler.gradients + 1) * settings.batch_size
+        laid_out = drawn if rows > SCATTERED_READS * drawn else rows
         return Memory(
             draw,
             table,
             (24.0 + 8 * bool(terms) + 24 * (settings.sampler.period > 1)) * rows,
-            96.0 * rows,
+            96.0 * rows + 4 * (density.dense.ports + 5) * laid_out,
             settings.sampler.most_rounds,
         )
 
