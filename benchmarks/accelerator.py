@@ -15,7 +15,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from accelerator_parts import checks, offline
+from accelerator_parts import checks, offline, rounding
 from accelerator_parts.contender import contender
 from accelerator_parts.fits import Case, fit_bartz, fit_ours
 from markdown_text import markdown, section, spread
@@ -25,7 +25,7 @@ from speed_parts import gradients
 from jaxbnn.core.devices import has_accelerator
 from jaxbnn.engine.environment import describe_environment
 
-PARTS = "checks", "fits", "gradients", "long", "compiled"
+PARTS = "checks", "fits", "gradients", "rounding", "long", "compiled"
 CASES, LONG = [Case(1000, 1), Case(1000, 10), Case(100_000, 10)], Case(10**7, 10)
 SMALL_CASES, SMALL_LONG = CASES[:2], Case(10**4, 10)
 HOST_CORES = 4
@@ -114,6 +114,16 @@ class Session(ExitStack):
             rows.append(row | {"our speed over BlackJAX's": spread(peer / ours)})
         yield section("Cost of a gradient", "Microseconds a gradient and chain:", markdown(rows))
 
+    def rounding(self):
+        _, errors = self.rehearsed(rounding.errors)
+        yield
+        yield section(
+            "Rounding",
+            f"How far float32 moves the chances of a slot's options in the hybrid, on "
+            f"{rounding.ROWS:,} rows, as a total variation distance from float64:",
+            markdown(errors.result()),
+        )
+
     def compiled(self):
         pool = self.enter_context(offline.compiler_process(self.args.out))
         yield
@@ -132,7 +142,7 @@ class Session(ExitStack):
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS[:3])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS[:4])
     parser.add_argument(
         "--compile-only",
         dest="parts",

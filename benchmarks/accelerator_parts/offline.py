@@ -157,11 +157,10 @@ def _run(
 
 
 def _repeats(program: Any) -> dict[str, int]:
-    """The most turns of the hybrid's loops. Its blocks run in one precision or the other."""
+    """The most turns of the hybrid's loop over blocks."""
     if not hasattr(program, "visits"):
         return {}
-    blocks = min(program.visits, program.density.slots) // BLOCK
-    return {"blocks_float64": blocks, "blocks_float32": 0}
+    return {"blocks": min(program.visits, program.density.slots) // BLOCK}
 
 
 def _only(parameters: Any) -> Any:

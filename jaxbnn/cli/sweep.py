@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--workers",
         type=int,
         metavar="K",
-        help="the executor's jobs (default: one a GPU, or 2 to 8 on a CPU; on SLURM, 16)",
+        help="the executor's jobs (default: up to 4 a GPU, or 2 to 8 on a CPU; on SLURM, 16)",
     )
     group.add_argument(
         "--slurm",

@@ -33,8 +33,9 @@ def random_words(rng_key: Key, *shapes: tuple[int, ...]) -> list[UInt32[Array, "
 
 
 def uniform(words: Array) -> Array:
-    """Strictly between 0 and 1, in float64."""
-    return (words + 0.5) / 2**32
+    """Strictly between 0 and 1."""
+    shares = (words + 0.5) / 2.0**32
+    return jnp.minimum(shares, 1 - jnp.finfo(shares.dtype).epsneg)
 
 
 def normal(for_radius: Array, for_angle: Array) -> Array:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.engine.trace import Trace, joined
@@ -101,12 +102,12 @@ class Snapshots:
 
         def stored(name: str, form: Any) -> NDArray:
             array = arrays.get(name)
-            if array is None or (array.dtype, array.ndim) != (form.dtype, form.ndim):
+            if array is None or (array.dtype.kind, array.ndim) != (form.dtype.kind, form.ndim):
                 raise ValueError(
                     f"{path} lacks this sampler's {name}. Resume with the versions that "
                     "run.json names."
                 )
-            return array
+            return array.astype(np.promote_types(array.dtype, form.dtype))  # JAX narrows a state.
 
         leaves, structure = jax.tree.flatten(forms)
         return jax.tree.unflatten(structure, map(stored, _names(forms), leaves)), details

@@ -24,6 +24,7 @@ from jaxbnn.support.allowance import usable_cores
 from jaxbnn.support.stopping import Stopped
 
 MOST_LOCAL_WORKERS, SLURM_JOBS = 8, 16  # By default.
+WORKERS_A_GPU = 4  # Each takes up to an eighth of its memory for a pass.
 SLURM_DEFAULTS = {"job_name": "jaxbnn-sweep", "time": 240, "cpus_per_task": 4}
 MOST_REQUEUES = 1000
 YEAR = 365 * 24 * 60  # In minutes. submitit's local jobs must have a limit.
@@ -125,8 +126,11 @@ def _state(sweep: Sweep, cell: Cell) -> str | None:
 
 
 def _local_workers(plan: Plan) -> int:
+    """A cell leaves a GPU idle while it compiles and scores, so several share each one."""
     if has_accelerator():
-        return len(available_devices())
+        count = len(available_devices())
+        can_share = available_devices()[0].platform == "gpu"
+        return max(count, min(can_share * WORKERS_A_GPU * count, usable_cores() // 2))
     return min(max(usable_cores() // plan.chains, 2), MOST_LOCAL_WORKERS)
 
 

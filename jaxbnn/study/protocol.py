@@ -12,7 +12,7 @@ from jaxbnn.theory.besov import cell_centres
 # Part of every cell's identity: raise it when the data or the meaning of a metric changes.
 PROTOCOL_VERSION = 1
 # So is this: a release, and a number to raise when a prior, sampler or start changes within one.
-METHOD_VERSION = f"{__version__}+5"
+METHOD_VERSION = f"{__version__}+6"
 NOISE = 0.2
 BAND_LEVEL = 0.9
 MIN_FRESH_INPUTS = 4096

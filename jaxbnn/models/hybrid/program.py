@@ -65,7 +65,6 @@ class HybridProgram(Program):
     continues: bool = field(default=False, compare=False)  # From an earlier fit.
     period: int = 1
 
-    needs_float64 = True
     compiler_options = QUICK_COMPILE
 
     def prepare(self, data: Data) -> HybridData:

@@ -10,13 +10,9 @@ from interrupted import assert_same, fit_in_pieces
 from small_fit import rms
 
 import jaxbnn
-from jaxbnn.core.data import Data
 from jaxbnn.core.program import Record
 from jaxbnn.engine.trace import Trace
-from jaxbnn.fitting.fit import default_settings, describe_fit
-from jaxbnn.models.hybrid.model import HybridModel
-from jaxbnn.models.hybrid.moves import corners
-from jaxbnn.models.hybrid.state import Frequencies
+from jaxbnn.fitting.fit import describe_fit
 from jaxbnn.priors import Hybrid
 from jaxbnn.samplers import Alternating
 
@@ -134,30 +130,6 @@ def test_a_lengthened_run_is_thinned_after_its_first_quarter(made, expected):
     sweeps = np.arange(made)[None]
     trace = Trace(None, made, [Record(sweeps, sweeps, sweeps, {})])
     assert trace.thinned(made, 4).noise.tolist() == [expected]
-
-
-def test_float32_products_make_the_same_choices_as_float64(monkeypatch):
-    x, y, *_ = table(0)
-    program = HybridModel().program(default_settings(ROWS, INPUTS, prior=PRIOR))
-    rng = np.random.default_rng(0)
-    with jax.enable_x64():
-        data = program.prepare(Data(x, y - 100, 1.0))
-        position = jax.jit(program.start)(jax.random.key(0), data)[0].position
-        frequencies = Frequencies(*(jax.numpy.full(k, -np.log(k)) for k in (2, 6, 3, 8)))
-        state = corners.State(position.corners, data.y * data.is_real * 90)
-        variates = jax.numpy.asarray(rng.uniform(size=(program.density.slots, corners.VARIATES)))
-        rest = 90 * data.is_real, position.gates.shares(data), frequencies, 1.0, data
-        monkeypatch.setattr(corners, "FLOAT32_ROWS", 0)
-        step = jax.jit(lambda limit: _with_limit(monkeypatch, limit, variates, state, *rest))
-        rough, exact = step(np.inf), step(0.0)
-    np.testing.assert_array_equal(rough.corners.band, exact.corners.band)
-    np.testing.assert_allclose(rough.residuals, exact.residuals, atol=0.01)
-    assert not np.array_equal(rough.residuals, exact.residuals)
-
-
-def _with_limit(monkeypatch, limit, *arguments):
-    monkeypatch.setattr(corners, "FLOAT32_INFORMATION", limit)
-    return corners.step(*arguments)[0]
 
 
 def test_the_prior_draws_networks():

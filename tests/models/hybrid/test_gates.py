@@ -31,17 +31,16 @@ def chance(is_open):
 @pytest.mark.known_answer
 def test_flips_recover_the_prior_unless_inputs_pass_for_columns(columns, is_sound):
     rng, density = np.random.default_rng(0), HybridDensity(Dense(5, 2, 2, 0.0), 1, False)
-    with jax.enable_x64():
-        data = HybridData.of(Data(rng.normal(size=(4, 5)), np.zeros(4), 1.0, None, columns), 5, 4)
-        rows = Augmented(data.y, jnp.zeros(4))
+    data = HybridData.of(Data(rng.normal(size=(4, 5)), np.zeros(4), 1.0, None, columns), 5, 4)
+    rows = Augmented(data.y, jnp.zeros(4))
 
-        def flip(position, uniforms):
-            new = gates.step(uniforms, 1, density, position, rows, data, False, True)[0]
-            return new, jnp.any(new.gates.ports == np.arange(5)[:, None], axis=1)
+    def flip(position, uniforms):
+        new = gates.step(uniforms, 1, density, position, rows, data, False, True)[0]
+        return new, jnp.any(new.gates.ports == np.arange(5)[:, None], axis=1)
 
-        first = warmup.blank(density, jnp.ones(density.dense.size, jnp.float32), data)
-        uniforms = rng.uniform(size=(200_000, 2, gates.Variates.count(2)))
-        visited = np.asarray(jax.lax.scan(flip, first, uniforms)[1])[None, 1000::10]
+    first = warmup.blank(density, jnp.ones(density.dense.size, jnp.float32), data)
+    uniforms = rng.uniform(size=(200_000, 2, gates.Variates.count(2)))
+    visited = np.asarray(jax.lax.scan(flip, first, uniforms)[1])[None, 1000::10]
     found = moments(np.dstack([visited, visited[..., 1:4].any(axis=-1)]))
     truth = np.average(
         np.column_stack([SETS, SETS[:, 1:4].any(axis=1)]), 0, list(map(chance, SETS))

@@ -155,6 +155,12 @@ def test_the_sampler_matches_importance_sampling():
 
 
 @pytest.mark.slow
+def test_a_tether_as_strong_as_the_rows_keeps_the_posterior(monkeypatch):
+    monkeypatch.setattr("jaxbnn.models.hybrid.moves.tether.STRENGTH", 0.1 / np.finfo("f4").eps)
+    assert_sampler_matches(reference()[1], replace(PROGRAM, gradients=11))  # Compiled afresh.
+
+
+@pytest.mark.slow
 def test_sweeps_that_move_the_dense_part_alone_keep_the_posterior():
     assert_sampler_matches(reference()[1], replace(PROGRAM, period=2))
 

@@ -38,23 +38,25 @@ def by_quadrature(basis, targets, precisions):
 
 
 @pytest.mark.known_answer
-@pytest.mark.parametrize("is_sound", [True, False])
-def test_the_step_matches_quadrature_unless_its_lattice_is_lopsided(is_sound, monkeypatch):
+@pytest.mark.parametrize(("is_sound", "strength"), [(True, 32), (True, 1e6), (False, 32)])
+def test_the_step_matches_quadrature_unless_its_lattice_is_lopsided(
+    is_sound, strength, monkeypatch
+):
+    monkeypatch.setattr(trend.tether, "STRENGTH", strength)
     if not is_sound:
         monkeypatch.setattr(trend, "lattice", lambda points, _: jnp.arange(points) - 1.0)
     rng, density = np.random.default_rng(0), HybridDensity(Dense(2, 2, 2, 0.0), 1, False)
     x, precisions = rng.normal(size=(8, 2)), rng.uniform(2, 20, 8)
-    with jax.enable_x64():
-        data = HybridData.of(Data(x, 1 + x[:, 0] + abs(x[:, 1]), 1.0), 2, 8, pieces=2)
+    data = HybridData.of(Data(x, 1 + x[:, 0] + abs(x[:, 1]), 1.0), 2, 8, pieces=2)
 
-        def step(position, uniforms):
-            new = trend.step(uniforms, position, (data.y, precisions), data.basis)
-            fitted = new.trend.values + new.corners.constant
-            return new, jnp.hstack([new.trend.log_scales, fitted, fitted**2])
+    def step(position, uniforms):
+        new = trend.step(uniforms, position, (data.y, precisions), data.basis)
+        fitted = new.trend.values + new.corners.constant
+        return new, jnp.hstack([new.trend.log_scales, fitted, fitted**2])
 
-        first = warmup.blank(density, jnp.zeros(density.dense.size, jnp.float32), data)
-        uniforms = rng.uniform(size=(40_000, *trend.variates(data.basis)))
-        found = moments(np.asarray(jax.lax.scan(step, first, uniforms)[1])[None, 200:])
+    first = warmup.blank(density, jnp.zeros(density.dense.size, jnp.float32), data)
+    uniforms = rng.uniform(size=(40_000, *trend.variates(data.basis)))
+    found = moments(np.asarray(jax.lax.scan(step, first, uniforms)[1])[None, 200:])
     truth = by_quadrature(data.basis, np.asarray(data.y), precisions)
     assert found.mean_error.max() < 0.15  # The log scales range over 8.
     assert np.all(abs(found.mean - truth) < STANDARD_ERRORS * found.mean_error) == is_sound

@@ -13,21 +13,21 @@ from jaxbnn.core.arrays import Rows
 from jaxbnn.core.network import matmul
 from jaxbnn.core.rows import map_rows, sum_rows
 from jaxbnn.core.variates import choose_by_log, lattice, log_uniform, normal
+from jaxbnn.models.hybrid.moves import tether
 from jaxbnn.models.hybrid.prior import CONSTANT_SCALE, TREND_SCALES
 from jaxbnn.models.hybrid.state import Position
 from jaxbnn.models.hybrid.trend import Basis, Terms
 
 POINTS = 4  # Of a lattice through the present scales, in a random direction.
 SPACINGS = 0.1, 1.5
-ROUNDING = 1e-12  # A share of the diagonal, which keeps the factor of collinear terms finite.
 
 
 def variates(basis: Basis) -> tuple[int, int]:
-    return 2, len(basis.kinds) + 3
+    return 2, 2 * len(basis.kinds) + 4
 
 
 def step(
-    uniforms: Float[Array, "2 terms+3"],
+    uniforms: Float[Array, "2 variates"],
     position: Position,
     augmented: tuple[Rows, Rows],
     basis: Basis,
@@ -36,6 +36,7 @@ def step(
     own, (targets, precisions) = position.trend, augmented
     assert own is not None
     (for_angle, for_spacing), (for_place, for_choice) = uniforms[:, :2]
+    for_tether, for_weights = normal(*uniforms[:, 2:]).reshape(2, -1)
 
     def fitted(weights: Array) -> Rows:
         return map_rows(lambda values: matmul(weights, values.astype(float)), basis.values)
@@ -47,13 +48,14 @@ def step(
     # Solving for the change in the weights keeps its digits where there is hardly any noise.
     residuals = targets - position.f + own.values - fitted(own.weights)
     gram = sum_rows(products, basis.values, residuals, jnp.sqrt(precisions))
-    gram, pulls = gram[:-1, :-1], gram[-1, :-1]
+    held = tether.precision(math.sqrt(len(gram)) * jnp.diagonal(gram)[:-1])
+    gram, pulls = gram[:-1, :-1], gram[-1, :-1] + jnp.sqrt(held) * for_tether
     old = jnp.append(own.weights, position.corners.constant)
 
     def given(log_scales: Array) -> tuple[Array, Array, Array]:
         logs = jnp.append(log_scales[basis.kinds], math.log(CONSTANT_SCALE))
         prior = jnp.exp(-2 * logs)
-        precision = gram + jnp.diag(prior + ROUNDING * jnp.diagonal(gram))
+        precision = gram + jnp.diag(prior + held)
         factor = jnp.linalg.cholesky(precision, symmetrize_input=False)
         whitened = solve_triangular(factor, pulls - prior * old, lower=True)
         terms = 0.5 * (whitened**2 - prior * old**2) - logs - jnp.log(jnp.diagonal(factor))
@@ -67,7 +69,7 @@ def step(
     # A batch of large factorisations waits for the CPU's threads, which all run chains: for ever.
     log_densities, factors, whitened = jax.lax.map(given, points)
     chosen = choose_by_log(log_densities, for_choice)
-    shaken = whitened[chosen] + normal(*uniforms[:, 2:])
+    shaken = whitened[chosen] + for_weights
     new = old + solve_triangular(factors[chosen], shaken, lower=True, trans=1)
     return position._replace(
         trend=Terms(new[:-1], points[chosen], fitted(new[:-1])),

@@ -1,0 +1,19 @@
+"""What lets float32 integrate weights out, however many rows and little noise there are.
+
+Inner products lose their last digits, so they cannot tell how far the weights of nearly equal
+features may move against each other. Before a step, each weight is therefore *observed* once, as
+its present value plus normal noise, and the step is taken given that as one more row. This is a
+Gibbs step on an auxiliary variable, so it is exact at any strength. A strength just above the
+rounding error slows only the moves that could not be judged.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+STRENGTH = 32  # In roundings.
+
+
+def precision(norms: Array) -> Array:
+    """Of the observations, for features whose squared norms are at most these."""
+    return STRENGTH * jnp.finfo(jax.dtypes.canonicalize_dtype(float)).eps * norms
