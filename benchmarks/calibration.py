@@ -25,27 +25,42 @@ from scipy import special
 import jaxbnn
 from jaxbnn.engine.environment import describe_environment
 from jaxbnn.fitting.fit import default_settings, describe_fit
-from jaxbnn.likelihoods import Robust
+from jaxbnn.likelihoods import Classes, Count, Robust
+from jaxbnn.models.hybrid.simulation import simulate
 from jaxbnn.models.registry import model_of
 from jaxbnn.posterior.predictive import Predictive
 
-CASES = {"hybrid": (jaxbnn.priors.Hybrid(), 3), "atoms": (jaxbnn.priors.Atoms(), 1)}
+CASES = {
+    "hybrid": (jaxbnn.priors.Hybrid(), 3, Robust()),
+    "atoms": (jaxbnn.priors.Atoms(), 1, Robust()),
+    "hybrid, classes": (jaxbnn.priors.Hybrid(), 3, Classes()),
+    "atoms, classes": (jaxbnn.priors.Atoms(), 1, Classes()),
+    "hybrid, count": (jaxbnn.priors.Hybrid(), 3, Count(1)),
+    "atoms, count": (jaxbnn.priors.Atoms(), 1, Count(1)),
+}
 ROWS, WATCHED = 48, 8  # Training rows, and new ones at which f is ranked.
 BINS = 10
+LARGEST_COUNT = 1000
 
 
 def ranks(case: str, seed: int, **options: Any) -> Values:
     """The share of one fit's draws that lie below the truth, for each quantity."""
-    (prior, inputs), rng = CASES[case], np.random.default_rng([seed, ROWS])
-    x = rng.normal(size=(ROWS + WATCHED, inputs))
-    likelihood, truth = options.pop("likelihood", Robust()), prior.simulate(rng, x[:ROWS])
-    model = model_of(default_settings(ROWS, inputs, prior=prior))
-    f, noise = (own[0, 0] for own in model.beyond_rows(rng, truth, x[:ROWS]).evaluate(x))
-    shape = rng.normal(size=(likelihood.shape_size, 1))
-    y = likelihood.simulate(rng, f[:ROWS], noise[:ROWS], shape)
+    (prior, inputs, likelihood), rng = CASES[case], np.random.default_rng([seed, ROWS])
+    likelihood, y = options.pop("likelihood", likelihood), np.zeros(1)
+    settings = default_settings(ROWS, inputs, prior=prior, likelihood=likelihood)
+    # Leaving out data sets by their targets alone changes no posterior.
+    while np.ptp(y) == 0 or (likelihood.is_discrete and y.max() > LARGEST_COUNT):
+        x = rng.normal(size=(ROWS + WATCHED, inputs))
+        truth = model_of(settings).beyond_rows(rng, _simulated(rng, settings, x[:ROWS]), x[:ROWS])
+        f, noise = (own[0, 0] for own in truth.evaluate(x))
+        shape = rng.normal(size=(likelihood.shape_size, 1))
+        if likelihood.is_additive:
+            y = likelihood.simulate(rng, f[:ROWS], noise[:ROWS], shape)
+        else:
+            y = likelihood.predictive(f[:ROWS].astype(float), noise, shape).sample(rng=rng)
     with (
         warnings.catch_warnings(action="ignore"),
-        patch.object(import_module("jaxbnn.fitting.fit"), "spread", lambda _: 1),
+        patch.object(import_module("jaxbnn.fitting.problem"), "spread", lambda *_: 1),
     ):
         options |= {"prior": prior, "likelihood": likelihood, "standardize": False, "seed": seed}
         found = jaxbnn.fit(x[:ROWS], y, **options).at_codes(x).pooled()
@@ -55,7 +70,7 @@ def ranks(case: str, seed: int, **options: Any) -> Values:
         return {
             "f at training rows": own.f[:, :WATCHED],
             "f at new rows": own.f[:, ROWS:],
-            "noise": own.noise[:, :WATCHED],
+            **({"noise": own.noise[:, :WATCHED]} if likelihood.is_additive else {}),
             "log-likelihood": at_rows.log_densities(y).sum(axis=-1, keepdims=True),
         }
 
@@ -64,6 +79,12 @@ def ranks(case: str, seed: int, **options: Any) -> Values:
         name: (((draws < truth[name]).sum(axis=0) + rng.uniform()) / (len(draws) + 1)).tolist()
         for name, draws in quantities(found).items()
     }
+
+
+def _simulated(rng: np.random.Generator, settings: Any, x: np.ndarray) -> Any:
+    if settings.prior.name == "hybrid" and not settings.likelihood.is_additive:
+        return simulate(rng, model_of(settings).density(settings), x, 1)
+    return settings.prior.simulate(rng, x)
 
 
 def departures(results: list[Values]) -> pd.DataFrame:
@@ -84,9 +105,11 @@ def departures(results: list[Values]) -> pd.DataFrame:
 
 
 def draw(results: dict[str, list[Values]], path: Any) -> None:
-    figure, axes = plt.subplots(len(results), 4, figsize=(9, 2 * len(results)), sharey=True)
+    figure, axes = plt.subplots(
+        len(results), 4, figsize=(9, 2 * len(results)), sharey=True, squeeze=False
+    )
     for row, (case, own) in zip(axes, results.items(), strict=True):
-        for axis, name in zip(row, own[0], strict=True):
+        for axis, name in zip(row, own[0], strict=False):
             shares = [share for fit in own for share in fit[name]]
             axis.hist(shares, BINS, range=(0, 1), density=True)
             axis.axhline(1, color="black", linewidth=0.8)
@@ -98,12 +121,14 @@ def draw(results: dict[str, list[Values]], path: Any) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--fits", type=at_least(2), default=400, help="for each model")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     add_cache_options(parser, "results/calibration")
     add_publish_option(parser)
     args = parser.parse_args()
     cache, results, text = ResultCache(args.out, args.fresh), {}, []
-    for case, (prior, inputs) in CASES.items():
-        identity = {"settings": describe_fit(ROWS, inputs, prior=prior)}
+    for case in args.cases:
+        prior, inputs, likelihood = CASES[case]
+        identity = {"settings": describe_fit(ROWS, inputs, prior=prior, likelihood=likelihood)}
         results[case] = [
             cache.load_or_compute(f"{case}-{seed}", identity, partial(ranks, case, seed))
             for seed in range(args.fits)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from jaxbnn import likelihoods, priors, samplers, theory
     from jaxbnn.core.custom_network import CustomNetwork
     from jaxbnn.core.network import Network
+    from jaxbnn.estimator import BNNClassifier as BNNClassifier
     from jaxbnn.estimator import BNNRegressor as BNNRegressor
     from jaxbnn.fitting.fit import fit
     from jaxbnn.models.weights.state import log_posterior
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-# Without BNNRegressor, so that `import *` works where scikit-learn is not installed.
+# Without the estimators, so that `import *` works where scikit-learn is not installed.
 __all__ = [
     "CustomNetwork",
     "DataWarning",
@@ -40,6 +41,7 @@ __all__ = [
 
 _SUBPACKAGES = ("likelihoods", "priors", "samplers", "theory")
 _HOMES = {
+    "BNNClassifier": "estimator",
     "BNNRegressor": "estimator",
     "CustomNetwork": "core.custom_network",
     "DataWarning": "tables.messages",

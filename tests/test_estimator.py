@@ -1,22 +1,22 @@
-"""`BNNRegressor` keeps scikit-learn's contract."""
+"""The estimators keep scikit-learn's contract."""
 
 import pickle
 import sys
 
+import jax
 import numpy as np
+import pandas as pd
 import pytest
 from houses import NEW, OPTIONS, X, Y, fitted
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import jaxbnn
-from jaxbnn.core.scaling import Scaling
-from jaxbnn.likelihoods.normal import Normal
-from jaxbnn.models.weights.draws import WeightDraws
-from jaxbnn.posterior.diagnostics import summarise
+from jaxbnn.core.program import Record
+from jaxbnn.engine.loop import Engine, Run
 from jaxbnn.tables.training import read_training
 
 pytestmark = pytest.mark.filterwarnings(
@@ -28,30 +28,23 @@ pytestmark = pytest.mark.filterwarnings(
 def exact_linear_sampler(monkeypatch):
     """Real posteriors without compiling a sampler for each of dozens of data shapes."""
 
-    def fit(x, y, seed, **options):
-        encoding, training, _ = read_training(x, y)
-        inputs = encoding.expand(training.codes)
-        scaling = Scaling.standardising(inputs, training.y, None)
-        design = np.column_stack([scaling.inputs(inputs), np.ones(len(inputs))])
-        covariance = np.linalg.inv(4 * design.T @ design + np.eye(design.shape[1]))
-        mean = 4 * covariance @ design.T @ scaling.targets(training.y)
-        theta = np.random.default_rng(seed).multivariate_normal(mean, covariance, (1, 8))
-        draws = WeightDraws(jaxbnn.Network(inputs.shape[1], depth=0), theta.astype(np.float32))
-        noise = np.full((1, 8), scaling.y_scale / 2)
-        summary = summarise(draws.evaluate(design[:, :-1]).f, noise, {}, [], [], "posterior")
-        return jaxbnn.Posterior(
-            draws,
-            draws,
-            noise,
-            None,
-            Normal(),
-            scaling,
-            summary,
-            options | {"likelihood": {"name": "normal"}},
-            encoding,
-            training,
-        )
+    def run(engine, program, data, *, chains, draws, seed, **_):
+        design = np.column_stack([data.x, np.ones(len(data.x))]).astype(float)
+        weighted = 4 * design.T * (1 if data.weights is None else data.weights)
+        root = np.linalg.cholesky(np.linalg.inv(weighted @ design + np.eye(design.shape[1])))
+        y = data.y if program.density.likelihood.is_additive else 2 * data.y - 1
+        normals = np.random.default_rng(seed).normal(size=(chains, draws, len(root)))
+        theta, ones = (normals + root.T @ weighted @ y) @ root.T, np.ones((chains, draws))
+        records = Record(theta, ones / 2, ones, {})
+        return Run(jax.tree.map(lambda leaf: leaf[:, 0], records), records)
 
+    def fit(x, y, **options):
+        inputs = len(read_training(x, y, None, isinstance(y, pd.Categorical))[0].sources)
+        linear = {"network": jaxbnn.Network(inputs, depth=0), "chains": 1, "draws": 8}
+        with jax.enable_x64():  # Some checks ask for 7 digits.
+            return jaxbnn.fit(x, y, **linear | options)
+
+    monkeypatch.setattr(Engine, "run", run)
     monkeypatch.setattr("jaxbnn.estimator.fit", fit)
 
 
@@ -61,8 +54,9 @@ def regressor():
 
 
 @pytest.mark.usefixtures("exact_linear_sampler")
-def test_scikit_learns_own_checks():
-    results = check_estimator(jaxbnn.BNNRegressor("gaussian"), on_skip=None)
+@pytest.mark.parametrize("kind", [jaxbnn.BNNRegressor, jaxbnn.BNNClassifier])
+def test_scikit_learns_own_checks(kind):
+    results = check_estimator(kind("gaussian"), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 45
 
 
@@ -90,6 +84,26 @@ def test_a_random_state_object_gives_the_seed():
         for seed in (1, 1, 2)
     )
     assert (first == again).all() and (first != other).all()
+
+
+@pytest.mark.usefixtures("exact_linear_sampler")
+def test_a_classifier_takes_frames_and_a_class_that_a_fold_lacks():
+    labels = np.where(np.median(Y) < Y, "dear", "cheap").astype(object)
+    labels[0] = "unique"
+    assert cross_val_score(jaxbnn.BNNClassifier("gaussian"), X, labels, cv=KFold(3)).min() > 0.7
+    weights = np.arange(len(Y)) > 0
+    classifier = jaxbnn.BNNClassifier("gaussian").fit(X, labels, weights)
+    assert (
+        classifier.classes_.tolist() == classifier.posterior_.classes.tolist() == ["cheap", "dear"]
+    )
+
+
+@pytest.mark.usefixtures("exact_linear_sampler")
+def test_a_regressor_takes_truth_values_for_numbers_and_refuses_labels():
+    regressor = jaxbnn.BNNRegressor("gaussian")
+    assert regressor.fit(X, np.median(Y) < Y).posterior_.likelihood.is_additive
+    with pytest.raises(ValueError, match="holds classes"):
+        regressor.fit(X, X["town"])
 
 
 def test_it_is_fit_under_another_name_and_pickles(regressor):

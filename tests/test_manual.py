@@ -4,6 +4,7 @@ import re
 import runpy
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -66,9 +67,12 @@ def added(name):
     return runpy.run_path(str(ROOT / f"docs/examples/{name}.py"))
 
 
-def stand_in(x, y, seed=0, progress=None, start=None, **options):
+def stand_in(x, y, seed=0, progress=None, start=None, sample_weight=None, **options):
     """Check the options as `fit` does, but spare the compilation of a sampler for each call."""
     describe_fit(len(x), 1, **options)
+    if np.asarray(y).dtype.kind == "U":
+        classes = np.unique(y)
+        return SimpleNamespace(classes=classes, predict_proba=lambda x: y[:, None] == classes)
     return readme()["posterior"]
 
 
@@ -196,5 +200,5 @@ def test_the_named_source_files_exist(page):
 def test_the_reference_has_every_export_and_command():
     """A module's entry shows all of its `__all__`."""
     shown = set(re.findall(r"^::: jaxbnn\.(\S+)", read("docs/api.md"), re.M))
-    assert {*jaxbnn.__all__, "BNNRegressor", "interop.numpyro"} - shown == set()
+    assert {*jaxbnn.__all__, "BNNClassifier", "BNNRegressor", "interop.numpyro"} - shown == set()
     assert re.findall(r"<!-- help: (\w+) -->", read("docs/commands.md")) == list(COMMANDS)

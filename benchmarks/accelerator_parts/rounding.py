@@ -37,11 +37,12 @@ def errors(noises=NOISES, rows: int = ROWS, steps: int = 300) -> list[Values]:
     advance, scored = jax.jit(partial(corners.step)), jax.jit(partial(_scored))  # Traced afresh.
     for noise in noises:
         roots, found = np.full(rows, 1 / noise, np.float32), []
-        state = corners.State(first.corners, np.float32(f / noise + rng.normal(size=rows)))
+        residuals = np.float32(f / noise + rng.normal(size=rows))
+        state = corners.State(first.corners, residuals, 0 * roots)
         for step in range(2 * steps):
             uniforms = rng.uniform(1e-6, 1 - 1e-6, (corners.BLOCK, corners.VARIATES))
             if step == steps:
-                state = state._replace(residuals=np.float32(rng.normal(size=rows)))
+                state = state._replace(residuals=np.float32(rng.normal(size=rows)), gains=0 * roots)
             if step >= steps:
                 found += _distances(scored, _block_inputs(uniforms, state, roots, shares, data))
             state = advance(uniforms, state, roots, shares, FREQUENCIES, 1.0, data)[0]
@@ -65,11 +66,14 @@ def _block_inputs(uniforms, state, roots, shares, data) -> tuple:
     for_faces, for_choice, *for_weights = jnp.split(uniforms, lengths, axis=1)
     own = candidates.propose(for_faces, state.corners, shares, FREQUENCIES, 1.0, data)[0]
     variates = -jnp.log(-jnp.log(for_choice)), normal(*for_weights)
-    fit, placed = (state.corners.constant, state.residuals), place(own.faces, data.quantiles)
+    fit, placed = (
+        (state.corners.constant, state.gains, state.residuals),
+        place(own.faces, data.quantiles),
+    )
     return *fit, placed, own._replace(faces=None), *variates, roots, FREQUENCIES.bands, data.x
 
 
-def _scored(constant, residuals, placed, own, *rest) -> tuple:
+def _scored(constant, gains, residuals, placed, own, *rest) -> tuple:
     """Each option's log probability but for a constant, and the choices, under one tether."""
     scores, seen = block.scores, []
 
@@ -88,7 +92,7 @@ def _scored(constant, residuals, placed, own, *rest) -> tuple:
     ):
         # The corners' values are float32 by definition.
         placed, x = jax.tree.map(_narrowed, (placed, rest[-1]))
-        _, (chosen, bands, _) = block.step(constant, residuals, placed, own, *rest[:-1], x)
+        _, (chosen, bands, _) = block.step(constant, gains, residuals, placed, own, *rest[:-1], x)
     filled = (own.log_weights[..., None] + FREQUENCIES.bands).reshape(len(seen), -1)
     logits = jnp.column_stack([own.log_empty, filled]) + jnp.stack([part[0] for part in seen])
     return logits, (chosen, bands)

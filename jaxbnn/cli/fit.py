@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="replace a different fit in DIR, once this one has ended",
     )
+    parser.add_argument(
+        "--weight", metavar="COLUMN", help="how often each row counts: 2 is twice, and 0 not at all"
+    )
     common.add_time_argument(parser)
     for name, meaning in [
         ("ignore", "columns to leave out"),
@@ -46,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
     group.add_argument("--prior", metavar="NAME", help="such as atoms or mixture (default: auto)")
     group.add_argument("--sampler", metavar="NAME", help="such as nuts, svi or map (default: auto)")
-    group.add_argument("--likelihood", metavar="NAME", help="robust or normal (default: auto)")
+    group.add_argument(
+        "--likelihood", metavar="NAME", help="robust, normal, classes or count (default: auto)"
+    )
     group.add_argument(
         "--noise", type=float, metavar="SD", help="the noise's standard deviation, if known"
     )
@@ -76,9 +81,14 @@ def run(args: argparse.Namespace) -> int:
 
     fit_folder.check(args.out, args.overwrite)
     distributed.check(args)
+    as_classes = True if (args.likelihood or "").strip().lower() == "classes" else None
     x, y, notes = read_training_file(
-        args.data, args.target, common.dialect(args), args.ignore, args.categorical
+        args.data, args.target, common.dialect(args), args.ignore, args.categorical, as_classes
     )
+    weights = None
+    if args.weight:
+        (weights,) = x.select([args.weight])
+        x = x._replace(cells=x.cells.drop(columns=weights.name))
     common.tell(f"Fitting {y.name!r} from {x.cells.shape[1]:,} column(s) and {len(y):,} row(s).")
     common.warn(notes)
 
@@ -97,7 +107,9 @@ def run(args: argparse.Namespace) -> int:
         with common.plain_warnings():
             # A terminal is about to show them in the summary.
             warnings.simplefilter("ignore" if sys.stdout.isatty() else "always", SamplingWarning)
-            posterior = fit(x, y, **options, progress=True, checkpoint=checkpoint)
+            posterior = fit(
+                x, y, sample_weight=weights, **options, progress=True, checkpoint=checkpoint
+            )
     except OtherFitError as error:
         raise ValueError(f"{str(error).removesuffix('.')}, or pass --overwrite.") from None
     except SamplingError as error:

@@ -10,6 +10,9 @@ from jaxbnn.cli import common
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jaxbnn.posterior.posterior import Posterior
+    from jaxbnn.tables.frames import Table
+
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -25,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--of",
         choices=["y", "f"],
         default="y",
-        help="an interval for a new observation y (default), or for its mean f",
+        help="an interval for a new observation y (default), or for its mean f. Classes get "
+        "intervals only for f, their probabilities",
     )
     parser.add_argument(
         "--keep",
@@ -43,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
     from jaxbnn.tables.names import select
     from jaxbnn.tables.reading import read_new_file
+    from jaxbnn.tables.targets import Labels
 
     posterior = common.load_posterior(args.folder)
     x, notes = read_new_file(args.data, posterior.encoding, common.dialect(args))
@@ -52,13 +57,35 @@ def run(args: argparse.Namespace) -> int:
     if posterior.summary().warnings:
         common.warn([f"From the fit: {' '.join(posterior.summary().warnings)}"])
     with common.plain_warnings():
-        low, high = posterior.interval(x, args.level, args.of)
-        found = pd.DataFrame(
-            {"mean": posterior.predict(x), "low": low, "high": high}, x.cells.index
-        )
+        is_classes = isinstance(posterior.encoding.target, Labels)
+        found = (_classes if is_classes else _numbers)(posterior, x, args).set_axis(x.cells.index)
     pd.concat([*kept, found], axis=1).to_csv(sys.stdout, index=False, lineterminator="\n")
     sys.stdout.flush()
     return 0
+
+
+def _numbers(posterior: "Posterior", x: "Table", args: argparse.Namespace) -> "pd.DataFrame":
+    import pandas as pd
+
+    low, high = posterior.interval(x, args.level, args.of)
+    if posterior.likelihood.is_discrete and args.of == "y":
+        low, high = low.astype(int), high.astype(int)
+    return pd.DataFrame({"mean": posterior.predict(x), "low": low, "high": high})
+
+
+def _classes(posterior: "Posterior", x: "Table", args: argparse.Namespace) -> "pd.DataFrame":
+    import numpy as np
+    import pandas as pd
+
+    classes, parts = posterior.classes, {"p": posterior.predict_proba(x)}
+    if args.of == "f":
+        low, high = posterior.interval(x, args.level)
+        if low.ndim == 1:
+            low, high = np.column_stack([1 - high, low]), np.column_stack([1 - low, high])
+        parts |= {"low": low, "high": high}
+    likeliest = _without_formulas(pd.Series(classes[parts["p"].argmax(axis=1)], name="label"))
+    columns = {f"{k}({own})": parts[k][:, at] for k in parts for at, own in enumerate(classes)}
+    return pd.DataFrame({"label": likeliest} | columns)
 
 
 def _without_formulas(cells: "pd.Series") -> "pd.Series":

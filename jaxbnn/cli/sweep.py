@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "functions",
             "true functions: built-in names, random ones such as dense_s0.5, sparse_s1, "
             "anisotropic_s1x2_d10, additive_s1_d5, ridge_s1_d5 and composite_s1.5x1_d5, "
-            "or module:callable for your own",
+            "any of these after chance_ for a class's probability, or module:callable for your own",
         ),
         ("priors", "priors"),
         ("samplers", "samplers, each run with every prior"),

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Rows, Scalar
-from jaxbnn.core.augmentation import Augmented, Trial
+from jaxbnn.core.augmentation import Augmented, RowForm, Trial
 from jaxbnn.core.noise import log_noise_prior, noise_from_log
 from jaxbnn.core.scaling import Scaling
 from jaxbnn.core.variates import along_each
@@ -26,7 +26,7 @@ class Fit(NamedTuple):
     """A chain's present fit to the rows. A row's noise is the noise times exp(tilt)."""
 
     y: Rows
-    is_real: Rows  # 1 for a row, 0 for padding.
+    weights: Rows  # 0 for padding. For a row 1, unless the likelihood `takes_weights`.
     is_usual: Array
     f: Rows
     tilts: Rows
@@ -47,7 +47,7 @@ class Redrawn(NamedTuple):
     log_noise: Scalar
     shape: Shape
     lift: Any  # To add to f's constant.
-    rows: Augmented
+    rows: RowForm
 
 
 class Normals(NamedTuple):
@@ -79,11 +79,31 @@ class Likelihood(Options, ABC):
     is_additive: ClassVar[bool] = True
     is_discrete: ClassVar[bool] = False
     row_variates: ClassVar[int] = 0  # Uniform numbers that `augment` takes for each row.
+    row_form: ClassVar[type[RowForm]] = Augmented  # What `redraw` returns.
+    # Whether that form, raised to any power, stands for the likelihood to that power.
+    takes_weights: ClassVar[bool] = False
 
     @classmethod
     def by_name(cls, y: NDArray, is_usual: NDArray) -> Self:
         """The values that the likelihood's name stands for, given these targets."""
         return cls()
+
+    def for_weights(self) -> Self:
+        """What its name stands for if rows have weights that are not repeats."""
+        return self
+
+    def suited(self, x: NDArray, y: NDArray, weights: NDArray | None = None) -> Self:
+        """With whatever was left open chosen for these rows."""
+        return self
+
+    @property
+    def functions(self) -> int:
+        """How many it takes. If several, predictions get f with a last axis for them."""
+        return 1
+
+    def parts(self, y: NDArray) -> list[tuple[NDArray, Any]]:
+        """Each function's targets, and the rows that count. Their posteriors are independent."""
+        return [(y, True)]
 
     def standardised(self, scaling: Scaling, y: NDArray) -> tuple[Self, Scaling]:
         """The likelihood for `scaling.targets(y)`, and the scaling, if it needs another."""
@@ -114,8 +134,12 @@ class Likelihood(Options, ABC):
         return f if self.is_additive else self.predictive(f, noise, shape).mean()
 
     def curve(self, f: Rows, noise: Array, shape: Shape) -> Rows:
-        """In JAX, what users know as f: `mean`, or f itself if that is on another scale."""
+        """In JAX, `mean`."""
         return f
+
+    def figures(self, shape: NDArray) -> dict[str, NDArray]:
+        """Each draw's parameters, for the summary."""
+        return {}
 
     def typical_share(self, shape: NDArray | None) -> Any:
         """The noise level that users are told, over the one that the other methods take."""
@@ -152,20 +176,21 @@ class Likelihood(Options, ABC):
 
     def redraw(self, uniforms: Any, fit: Fit, trial: Trial) -> Redrawn:
         """Move the parameters, then augment the rows."""
-        total = self.total(fit.y, fit.f, fit.tilts, fit.is_real)
+        total = self.total(fit.y, fit.f, fit.tilts, fit.weights)
         log_noise, shape = self.move(
             uniforms[0][:-1],
             fit.log_noise,
             fit.shape,
             lambda log_noise, shape: total(fit.noise(log_noise), shape),
-            fit.is_real.sum(),
+            fit.weights.sum(),
         )
         noise = fit.noise(log_noise) * jnp.exp(fit.tilts)
         return Redrawn(log_noise, shape, 0, self.augment(uniforms[1], fit.y, fit.f, noise, shape))
 
     @property
     def has_augmentation(self) -> bool:
-        return type(self).augment is not Likelihood.augment
+        own = type(self)
+        return own.augment is not Likelihood.augment or own.redraw is not Likelihood.redraw
 
     def total(self, y: Rows, f: Rows, tilts: Rows, weights: Rows) -> Callable[..., Scalar]:
         """The weighted sum of log densities, by (noise, shape). A row has noise · exp(tilt)."""
@@ -202,9 +227,10 @@ class Observed(NamedTuple):
     y: Rows
     noise: Array
     shape: Shape = None
+    weights: Any = 1.0
 
     def log_density(self, f: Rows) -> Rows:
-        return self.likelihood.log_density(self.y, f, self.noise, self.shape)
+        return self.weights * self.likelihood.log_density(self.y, f, self.noise, self.shape)
 
     def gain(self, old: Rows, new: Rows) -> Scalar:
         """In log-likelihood. Subtracting two sums would lose it in float32."""
@@ -216,4 +242,4 @@ class Observed(NamedTuple):
     @property
     def curvature(self) -> Rows:
         curvature = self.likelihood.curvature(self.y, self.noise, self.shape)
-        return jnp.broadcast_to(curvature, self.y.shape)
+        return jnp.broadcast_to(self.weights * curvature, self.y.shape)

@@ -1,5 +1,6 @@
 """What a fit asks of a model, of its priors and of its samplers."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -16,6 +17,11 @@ from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.network import Network
 from jaxbnn.core.program import Program
 from jaxbnn.support.options import Options
+
+WHOLE_WEIGHTS = (
+    "takes only whole weights, small enough to repeat the rows. Round them, or leave the choice "
+    "of model to the defaults."
+)
 
 
 class Prior(Options, ABC):
@@ -113,10 +119,17 @@ class Settings:
     mc_error: float | None = None  # Like more draws, it only lengthens a run.
     start: str | None = None  # A digest of the earlier draws at which the chains begin.
     for_accelerator: bool = False  # Whether the defaults were chosen for one.
+    # If rows have weights that are not repeats: their mean, rounded up to a power of 2.
+    weight: float | None = None
 
     @property
     def learns_noise(self) -> bool:
         return self.noise is None and self.likelihood.is_additive
+
+    @property
+    def counted_rows(self) -> int:
+        """Fewer than `rows` if their weights are small."""
+        return math.ceil(self.rows * min(self.weight or 1, 1))
 
     def describe(self) -> dict[str, Any]:
         """As plain JSON values. The keys are part of every stored format."""
@@ -133,7 +146,7 @@ class Settings:
             "draws": self.draws,
             "warmup": self.warmup,
             "batch_size": self.batch_size,
-        } | {name: own for name in ("mc_error", "start") if (own := getattr(self, name))}
+        } | {name: own for name in ("mc_error", "start", "weight") if (own := getattr(self, name))}
 
 
 def identity(described: dict[str, Any]) -> dict[str, Any]:

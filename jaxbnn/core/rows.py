@@ -48,13 +48,17 @@ def sum_rows(function: Callable[..., Any], *arrays: Array, axis: int = -1, at_on
             return function(*own)
         count, length = _blocks(rows, at_once or _at_once())
 
-        def add(index: Array, sums: Any) -> Any:
+        def add(index: Array, carry: tuple) -> tuple:
+            """Kahan's summation. Equal blocks would otherwise all round the same way."""
+            sums, lost = carry
             is_counted, *blocks = _block(own, index, length, axis)
             is_counted &= jnp.arange(length) >= (index + 1) * length - rows
-            return jax.tree.map(jnp.add, sums, function(is_counted, *blocks))
+            terms = jax.tree.map(jnp.add, function(is_counted, *blocks), lost)
+            new = jax.tree.map(jnp.add, sums, terms)
+            return new, jax.tree.map(lambda a, b, c: a - (b - c), terms, new, sums)
 
         zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *own))
-        return jax.lax.fori_loop(0, count, add, zeros)
+        return jax.lax.fori_loop(0, count, add, (zeros, zeros))[0]
 
     given = jnp.ones(arrays[0].shape[axis], bool), *arrays
     if len(given[0]) <= _whole(axis) or _row_devices() == 1:

@@ -28,15 +28,18 @@ class Scaling:
         return cls(np.zeros(inputs), np.ones(inputs), np.zeros(()), np.ones(()))
 
     @classmethod
-    def standardising(cls, x: NDArray, y: NDArray, noise: float | None) -> Self:
+    def standardising(
+        cls, x: NDArray, y: NDArray, noise: float | None, weights: NDArray | None = None
+    ) -> Self:
         """Mean 0 and variance 1 throughout. A constant input is ignored."""
-        x_spread = spread(x)
+        x_spread = spread(x, weights)
         x_factor = np.divide(1, x_spread, out=np.zeros_like(x_spread), where=x_spread > 0)
         # A constant target has no scale of its own, and a tiny one keeps predictions on it.
         # One row is no evidence of constancy, so it is as uncertain as it is large.
         fallback = (1e-6 if len(y) > 1 else 1) * (abs(y[0]) or 1)
-        y_scale = max(float(spread(y)), noise or 0) or fallback
-        return cls(x.mean(axis=0), x_factor, np.asarray(y.mean()), np.asarray(y_scale))
+        y_scale = max(float(spread(y, weights)), noise or 0) or fallback
+        x_centre, y_centre = (np.asarray(np.average(own, 0, weights)) for own in (x, y))
+        return cls(x_centre, x_factor, y_centre, np.asarray(y_scale))
 
     def inputs(self, x: NDArray) -> NDArray:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -51,7 +54,9 @@ class Scaling:
         return self.y_centre + self.y_scale * outputs.astype(np.float64)
 
 
-def spread(values: NDArray) -> NDArray:
+def spread(values: NDArray, weights: NDArray | None = None) -> NDArray:
     """The standard deviation of each column: exactly 0 if constant, and safe in any units."""
     extent = np.ptp(values, axis=0)
-    return extent * np.std((values - values[0]) / np.where(extent > 0, extent, 1), axis=0)
+    shares = (values - values[0]) / np.where(extent > 0, extent, 1)
+    shares -= np.average(shares, 0, weights)
+    return extent * np.sqrt(np.average(np.square(shares, out=shares), 0, weights))

@@ -35,6 +35,7 @@ class Engine(NamedTuple):
     progress: bool = False
     splits_rows: bool = False
     checkpoint: Checkpoint | None = None
+    function: int = 0  # Which of a fit's several it is. Each has its own files there.
 
     def run(
         self,
@@ -86,7 +87,8 @@ class Engine(NamedTuple):
             progress_bar(total, stages[-1].is_optional, self.progress) as show,
         ):
             chains = Chains(program, data, origins, count, seed, self.splits_rows)
-            if checkpoint and (saved := checkpoint.load(part, chains.forms(stages[-1]))):
+            name = f"{part}{self.function or ''}"
+            if checkpoint and (saved := checkpoint.load(name, chains.forms(stages[-1]))):
                 states, trace = saved
                 trace.align(sum(stage.repeats for stage in stages if not stage.keep))
                 chains.resume(states)

@@ -14,7 +14,7 @@ from jaxbnn.support import storage
 from jaxbnn.support.storage import DamagedFileError
 
 FORMAT, FORMAT_VERSION = "jaxbnn checkpoint", 2
-NAMES = re.compile(r"(start|chains)-(state|draws)-([0-9]+)\.safetensors")
+NAMES = re.compile(r"((?:start|chains)[0-9]*)-(state|draws)-([0-9]+)\.safetensors")
 
 
 class Snapshots:

@@ -23,7 +23,7 @@ from jaxbnn.tables.training import TrainingRows
 
 
 def assemble(
-    run: Run,
+    runs: list[Run],
     data: Data,
     scaling: Scaling,
     settings: Settings,
@@ -31,57 +31,76 @@ def assemble(
     encoding: Encoding,
     training: TrainingRows,
 ) -> Posterior:
-    model = model_of(settings)
-    kind, temperature = settings.sampler.kind, run.draws.statistics.get("temperature")
+    """There is a run for each of the likelihood's functions. Only the inputs of `data` matter."""
+    model, kind, likelihood = model_of(settings), settings.sampler.kind, settings.likelihood
     faults = [
-        health.chain_fault(
-            np.asarray(run.draws.squared_error[chain]),
-            None if temperature is None else np.asarray(temperature[chain]),
-            # A restart never ends worse than it began, by its own objective.
-            math.inf if kind == "point" else float(run.start.squared_error[chain]),
-            settings.rows,
-            model.momenta(settings),
-        )
+        next(filter(None, (_fault(run, chain, settings) for run in runs)), None)
         for chain in range(settings.chains)
     ]
     kept, notes = diagnostics.triage(faults, kind)
-    start, records = jax.tree.map(lambda leaf: leaf[kept], run)
+    starts, records = map(list, zip(*jax.tree.map(lambda leaf: leaf[kept], runs), strict=True))
     if kind == "point":
-        best, statistics = _best_restart(records, data, scaling, settings)
-        start, records = jax.tree.map(lambda leaf: leaf[[best]], (start, records))
-        records = records._replace(statistics=statistics)
-    draws = model.collect(settings, records.parameters)
-    noise = scaling.y_scale * records.noise.astype(np.float64)
-    if settings.noise is not None:
-        noise = np.full_like(noise, settings.noise)
-    if (shapes := records.shape) is not None:
-        shapes = settings.likelihood.in_units(shapes.astype(float), float(scaling.y_scale))
-        noise *= settings.likelihood.typical_share(np.moveaxis(shapes, -1, 0))
+        best, figures = _best_restart(records[0], data, scaling, settings)
+        starts, records = jax.tree.map(lambda leaf: leaf[[best]], (starts, records))
+        records = [records[0]._replace(statistics=figures)]
+    statistics = jax.tree.map(lambda *own: np.stack(own), *(own.statistics for own in records))
+    noise = scaling.y_scale * records[0].noise.astype(np.float64)
+    if settings.noise is not None or not likelihood.is_additive:
+        noise = np.full_like(noise, settings.noise or 1)
+    if (shapes := records[0].shape) is not None:
+        shapes = likelihood.in_units(shapes.astype(float), float(scaling.y_scale))
+        noise *= likelihood.typical_share(np.moveaxis(shapes, -1, 0))
+        statistics |= likelihood.figures(np.moveaxis(shapes, -1, 0))
     summary = diagnostics.summarise(
-        precision.diagnosed(settings, data, records),
-        noise,
-        records.statistics,
+        np.concatenate([precision.diagnosed(settings, data, own) for own in records], axis=-1),
+        noise if likelihood.is_additive else noise * np.nan,
+        statistics,
         [chain for chain in range(settings.chains) if chain not in kept],
         notes,
         kind,
-        model.diagnose,
+        lambda _: _joined([model.diagnose(own.statistics) for own in records]),
     )
     missed = precision.shortfall(settings, summary.mc_error)
     summary = replace(summary, warnings=(*summary.warnings, *missed))
+    draws, rng = (
+        [model.collect(settings, own.parameters) for own in records],
+        np.random.default_rng(seed),
+    )
     if settings.fills_voids:
-        draws = model.beyond_rows(np.random.default_rng(seed), draws, np.asarray(data.x))
+        draws = [model.beyond_rows(rng, own, np.asarray(data.x)) for own in draws]
+    starts = jax.tree.map(lambda leaf: leaf[:, None], [own.parameters for own in starts])
     return Posterior(
         draws,
-        model.collect(settings, jax.tree.map(lambda leaf: leaf[:, None], start.parameters)),
+        [model.collect(settings, own) for own in starts],
         noise,
         shapes,
-        settings.likelihood,
+        likelihood,
         scaling,
         summary,
         {**settings.describe(), "seed": seed, "environment": describe_environment()},
         encoding,
         training,
     )
+
+
+def _fault(run: Run, chain: int, settings: Settings) -> str | None:
+    temperature = run.draws.statistics.get("temperature")
+    return health.chain_fault(
+        np.asarray(run.draws.squared_error[chain]),
+        None if temperature is None else np.asarray(temperature[chain]),
+        # A restart never ends worse than it began, by its own objective.
+        math.inf if settings.sampler.kind == "point" else float(run.start.squared_error[chain]),
+        settings.counted_rows,
+        model_of(settings).momenta(settings),
+    )
+
+
+def _joined(diagnoses: list[tuple[dict, list[str]]]) -> tuple[dict[str, float], list[str]]:
+    """The functions' mean figures, and each of their warnings once."""
+    figures, warnings = zip(*diagnoses, strict=True)
+    names = dict.fromkeys(name for own in figures for name in own)
+    means = {name: float(np.mean([own.get(name, 0) for own in figures])) for name in names}
+    return means, list(dict.fromkeys(text for own in warnings for text in own))
 
 
 def _best_restart(

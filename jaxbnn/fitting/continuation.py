@@ -58,6 +58,8 @@ def _obstacle(
     start: Posterior, settings: Settings, encoding: Encoding, training: TrainingRows
 ) -> str | None:
     """Why a short warm-up from `start` could not be trusted, if so."""
+    if not (settings.likelihood.is_additive and start.likelihood.is_additive):
+        return "fits of classes or counts do not continue"
     if not model_of(settings).can_continue(settings, start.last_draws()[0]):
         return "only a hybrid continues, from one of the same width and depth and no further parts"
     if settings.chains > len(start.noise):  # Chains with one origin would agree too readily.
@@ -124,4 +126,4 @@ def _spread_over(training: TrainingRows) -> TrainingRows:
     """Some rows, whatever their order."""
     order = np.lexsort((training.y, *training.codes.T))
     chosen = order[:: -(-len(order) // CHECKED_ROWS)]
-    return TrainingRows(training.codes[chosen], training.y[chosen])
+    return training.take(chosen)

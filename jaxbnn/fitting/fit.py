@@ -12,13 +12,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from jaxbnn.core.custom_network import AnyNetwork
-from jaxbnn.core.data import Data
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.model import Prior, Sampler, Settings
-from jaxbnn.core.scaling import Scaling, spread
 from jaxbnn.engine import processes
 from jaxbnn.engine.checkpoint import Checkpoint
 from jaxbnn.engine.environment import describe_devices, warn_of_an_idle_card
@@ -27,23 +25,27 @@ from jaxbnn.engine.progress import announce
 from jaxbnn.fitting import continuation, memory, precision
 from jaxbnn.fitting.assembly import assemble
 from jaxbnn.fitting.identity import as_begun, claim
-from jaxbnn.fitting.settings import clipped_beyond, resolve_settings
-from jaxbnn.fitting.usual_rows import usual_rows
+from jaxbnn.fitting.problem import Problem
+from jaxbnn.fitting.settings import clipped_beyond, resolve_settings, wants_classes
+from jaxbnn.models.auto import is_auto
 from jaxbnn.models.registry import model_of
 from jaxbnn.posterior import diagnostics
 from jaxbnn.posterior.posterior import Posterior
-from jaxbnn.posterior.predictive import check_targets
 from jaxbnn.support import checks
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.frames import Inputs
+from jaxbnn.tables.targets import Labels
 from jaxbnn.tables.training import TrainingRows, read_training
+
+SEED_STEP = 0x9E3779B1  # Between a fit's functions, whose draws must be independent.
 
 
 def fit(
     x: Inputs,
     y: ArrayLike,
     *,
+    sample_weight: ArrayLike | None = None,
     prior: str | Prior = "auto",
     sampler: str | Sampler = "auto",
     likelihood: str | Likelihood = "auto",
@@ -62,7 +64,7 @@ def fit(
     checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
     split: str = "auto",
 ) -> Posterior:
-    """Sample the posterior of a ReLU network f, where y = f(x) + noise.
+    """Sample the posterior of a ReLU network f, where y = f(x) + noise, or a class or a count.
 
     Parameters
     ----------
@@ -70,13 +72,18 @@ def fit(
         Inputs of shape (n,) or (n, d) and targets of shape (n,), in any units. NaN in x is
         a gap. A frame, of pandas, polars or PyArrow, keeps its column names, and may also hold
         text, categories, booleans and dates. A `DataWarning` tells of anything unusual.
+        A y of texts, booleans or categories holds classes.
+    sample_weight
+        (n,) how often each row counts: 2 is the row repeated, and 0 the row left out. With
+        fractions, or too many copies to hold, the likelihood "auto" is "normal".
     prior, sampler
         A name, or an object from `jaxbnn.priors` or `jaxbnn.samplers`. The prior "auto" is
         `Hybrid()`, or `Atoms()` for one input. The samplers "least_squares"
         and "map" give a point estimate, and "svi" an approximation.
     likelihood
         A name, or an object from `jaxbnn.likelihoods`. "auto" is "robust" under those two
-        priors, and the paper's "normal" under the others or if the `noise` is known.
+        priors, and the paper's "normal" under the others or if the `noise` is known. For classes
+        it is "classes". Numbers are taken for "classes" or a "count" only if you say so.
     network
         A `Network` or a `CustomNetwork`. By default it follows from the prior and the data.
     paper_sizes
@@ -123,8 +130,10 @@ def fit(
     >>> posterior = jaxbnn.fit(x, y)
     >>> low, high = posterior.interval(x, 0.9, of="y")
     """
-    encoding, training, notes = read_training(x, y)
+    encoding, training, notes = read_training(x, y, sample_weight, wants_classes(likelihood, noise))
     messages.warn(notes, stacklevel=2)
+    if isinstance(encoding.target, Labels) and is_auto(likelihood):
+        likelihood = "classes"
     options = {
         "prior": prior,
         "sampler": sampler,
@@ -162,42 +171,50 @@ def fit_rows(
     checkpoint: Checkpoint | None = None,
     splits_rows: bool | None = None,
     start: Posterior | None = None,
+    repeats: bool | None = None,
 ) -> Posterior:
     """`fit`, for rows that have been read. The `options` are those of `resolve_settings`."""
-    inputs, targets = encoding.expand(training.codes), training.y
-    is_usual = usual_rows(inputs, targets)
-    resolve = partial(resolve_settings, *inputs.shape, targets=(targets, is_usual))
+    problem = Problem.of(encoding, training, repeats)
+    resolve = partial(resolve_settings, *problem.x.shape, problem=problem)
     settings = resolve(**options)
+    _check_target(settings, options, encoding)
     _splits_rows(settings, splits_rows)  # A refusal comes before any folder is made.
-    if not settings.likelihood.is_additive:
-        check_targets(settings.likelihood, targets)
     with checkpoint.opened() if checkpoint else nullcontext():
         if checkpoint:
             settings = as_begun(checkpoint, resolve, options, training, seed)
-        likelihood, scaling, data = _standardised(inputs, targets, is_usual, settings)
-        data = data._replace(columns=encoding.sources)
+        likelihood, scaling, parts = problem.standardised(settings)
         if settings.sampler.clips and options["network"] is None:
-            settings = clipped_beyond(settings, float(np.abs(data.y).max()))
+            settings = clipped_beyond(settings, float(np.abs(parts[0].y).max()))
         if start:
             settings = continuation.settled(start, settings, options, encoding, training)
         if checkpoint or jax.process_count() > 1:
             settings = claim(checkpoint, settings, training, seed, bool(options["chains"]))
-        goal = Goal(partial(precision.is_reached, settings, data), precision.MOST_ROUNDS)
         engine = Engine(progress, _splits_rows(settings, splits_rows), checkpoint)
         model, standardised = model_of(settings), replace(settings, likelihood=likelihood)
         if start and settings.start:
             earlier = continuation.related(start, settings.chains, encoding, training, scaling)
-            program, origins = model.continued(standardised, earlier, data)
+            program, origins = model.continued(standardised, earlier, parts[0])
         else:
             program, origins = model.program(standardised), None
-        lengths: dict[str, Any] = {"warmup": settings.warmup, "draws": settings.draws}
-        lengths["goal"] = goal if settings.mc_error else None
         if progress:
             announce(f"{settings.chains} chain(s) on {describe_devices()}")
-        run = engine.run(
-            program, data, chains=settings.chains, seed=seed, origins=origins, **lengths
-        )
-    return assemble(run, data, scaling, settings, seed, encoding, training)
+        runs = []
+        for function, data in enumerate(parts):
+            if progress and len(parts) > 1:
+                announce(f"choice {function + 1} of {len(parts)} between classes")
+            goal = Goal(partial(precision.is_reached, settings, data), precision.MOST_ROUNDS)
+            run = engine._replace(function=function).run(
+                program,
+                data,
+                chains=settings.chains,
+                warmup=settings.warmup,
+                draws=settings.draws,
+                seed=(seed + function * SEED_STEP) % 2**32,
+                goal=goal if settings.mc_error else None,
+                origins=origins,
+            )
+            runs.append(run)
+    return assemble(runs, parts[0], scaling, settings, seed, encoding, training)
 
 
 def default_settings(rows: int, inputs: int, **options: Any) -> Settings:
@@ -213,27 +230,20 @@ def describe_fit(rows: int, inputs: int, **options: Any) -> dict[str, Any]:
 DEFAULTS, SETTINGS = fit.__kwdefaults__ or {}, inspect.signature(resolve_settings).parameters
 
 
+def _check_target(settings: Settings, options: dict[str, Any], encoding: Encoding) -> None:
+    target, parted = encoding.target, settings.likelihood.functions + 1
+    if isinstance(target, Labels) and len(target.classes) != parted:
+        raise ValueError(f"splits has {parted} classes, and y has {len(target.classes)}.")
+    if settings.weight and settings.learns_noise and is_auto(options["likelihood"]):
+        note = (
+            "With weights that are fractions, or too large to repeat the rows, the noise is taken "
+            "to be normal. Outliers then pull on the fit, and predictions may be negative. To "
+            "accept that, choose the likelihood 'normal'."
+        )
+        messages.warn([note], 4)
+
+
 def _splits_rows(settings: Settings, asked: bool | None) -> bool:
     with processes.failing_together():
         own = memory.should_split_rows(settings, asked)
     return any(processes.gather(own))
-
-
-def _standardised(
-    x: NDArray, y: NDArray, is_usual: NDArray, settings: Settings
-) -> tuple[Likelihood, Scaling, Data]:
-    """The likelihood and the data as the chains see them."""
-    likelihood, scaling = settings.likelihood, Scaling.identity(x.shape[1])
-    is_usual = is_usual | (not likelihood.has_gross_errors)
-    if settings.standardize:
-        scaling = Scaling.standardising(x, y[is_usual], settings.noise)
-    likelihood, scaling = likelihood.standardised(scaling, y)
-    x, y = scaling.inputs(x), scaling.targets(y)
-    # Minibatches are stratified over this order, which also makes the given order irrelevant.
-    order = np.lexsort((y, *x.T[::-1]))
-    known = settings.noise if likelihood.is_additive else 1.0
-    noise_scale = (float(spread(y[is_usual])) or 1.0) if known is None else known / scaling.y_scale
-    dtype = jax.dtypes.canonicalize_dtype(float)
-    parts = (np.asarray(part, dtype) for part in (x[order], y[order], noise_scale))
-    data = Data(*parts, is_usual[order] if likelihood.has_gross_errors else None)  # type: ignore[arg-type,call-arg]
-    return likelihood, scaling, data

@@ -88,7 +88,8 @@ def _as_released(record: RunRecord, resolve: Callable, options: dict[str, Any]) 
 
 
 def _identity(settings: Settings, training: TrainingRows, seed: int) -> dict[str, Any]:
-    table = np.column_stack([training.codes, training.y]).astype("<f8")
+    weights = [] if training.weights is None else [training.weights]
+    table = np.column_stack([training.codes, training.y, *weights]).astype("<f8")
     digest = hashlib.sha256(table[np.lexsort(table.T)].tobytes())  # The rows' order is irrelevant.
     identity = {"data": digest.hexdigest(), "seed": seed, "float64": jax.enable_x64.value}
     identity |= model.identity(settings.describe())

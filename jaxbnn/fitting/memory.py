@@ -48,7 +48,7 @@ def estimate(settings: Settings, splits_rows: bool) -> Estimate:
     host = {
         "libraries": LIBRARIES,
         "rows": TABLE_COPIES * 8.0 * settings.rows * (settings.inputs + 1),
-        "draws": DRAW_COPIES * sizes.draw * chains * made,
+        "draws": DRAW_COPIES * sizes.draw * chains * made * settings.likelihood.functions,
     }
     device = {
         "rows": (sizes.table + held * sizes.waiting_chain + running * sizes.running_chain) / shares,

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from jaxbnn.fitting.fit import fit_rows
 from jaxbnn.models.registry import PRIORS, SAMPLERS
 from jaxbnn.posterior.posterior import Posterior
-from jaxbnn.tables.training import TrainingRows
 
 
 def can_refit(posterior: Posterior) -> bool:
@@ -27,7 +26,7 @@ def refit(posterior: Posterior, is_kept: NDArray) -> Posterior:
     }
     return fit_rows(
         posterior.encoding,
-        TrainingRows(rows.codes[is_kept], rows.y[is_kept]),
+        rows.take(is_kept),
         options
         | {
             "prior": restored("prior", PRIORS),
@@ -35,9 +34,12 @@ def refit(posterior: Posterior, is_kept: NDArray) -> Posterior:
             "likelihood": posterior.likelihood,
             "network": settings["network"] and posterior.network,
             "paper_sizes": None,
-            "batch_size": settings["batch_size"] if settings["batch_size"] < len(rows.y) else None,
+            "batch_size": settings["batch_size"]
+            if settings["batch_size"] < settings["rows"]
+            else None,
             # The sampler's few gradients rely on a batch of all rows, which is the default there.
-            "for_accelerator": settings["batch_size"] >= len(rows.y),
+            "for_accelerator": settings["batch_size"] >= settings["rows"],
         },
         settings["seed"],
+        repeats="weight" not in settings,
     )

@@ -6,17 +6,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jaxbnn import likelihoods, theory
 from jaxbnn.core import devices
 from jaxbnn.core.custom_network import AnyNetwork, CustomNetwork, check_apply, check_is_network
 from jaxbnn.core.likelihood import Likelihood
-from jaxbnn.core.model import Prior, Sampler, Settings
+from jaxbnn.core.model import WHOLE_WEIGHTS, Prior, Sampler, Settings
 from jaxbnn.core.network import Network
 from jaxbnn.fitting.precision import chains_for
+from jaxbnn.fitting.problem import Problem
 from jaxbnn.models import auto
 from jaxbnn.models.registry import PRIORS, SAMPLERS
+from jaxbnn.posterior.predictive import check_targets
 from jaxbnn.support import checks
 
 
@@ -36,15 +37,19 @@ def resolve_settings(
     warmup: int | None,
     batch_size: int | None,
     mc_error: float | None = None,
-    targets: tuple[NDArray, NDArray] | None = None,
+    problem: Problem | None = None,
     for_accelerator: bool | None = None,
 ) -> Settings:
-    """`targets` are y and its usual rows, to which a likelihood's name is suited."""
+    """The likelihood is suited to the `problem`, if that is known."""
     _check_network(network, inputs)
+    weight = None
+    if problem and problem.weights is not None:
+        weight = 2.0 ** math.ceil(math.log2(problem.weights.mean()))
 
     def named(name: Any) -> Any:
         kind = checks.look_up("likelihood", name, {"auto": None, **likelihoods.BY_NAME})
-        return kind and (kind() if targets is None else kind.by_name(*targets))
+        own: Any = kind and (kind.by_name(problem.y, problem.is_usual) if problem else kind())
+        return own.for_weights() if own and weight else own
 
     if not isinstance(likelihood, Likelihood):
         likelihood = named(likelihood)
@@ -60,11 +65,18 @@ def resolve_settings(
     elif auto.is_auto(prior) and sampler and network is None:
         prior = sampler.default_prior()
     elif auto.is_auto(prior):
-        prior = auto.prior(inputs, network is not None, likelihood, batch_size is not None)
+        rules_out_atoms = batch_size is not None or bool(weight)
+        prior = auto.prior(inputs, network is not None, likelihood, rules_out_atoms)
     elif not isinstance(prior, Prior):
         family: Any = checks.look_up("prior", prior, {"auto": None, **PRIORS})
         prior = family.by_name(rows, inputs, network, _sampler_for(family, sampler, likelihood))
-    likelihood = likelihood or named(prior.default_likelihood if noise is None else "normal")
+    is_plain = noise is not None or weight
+    likelihood = likelihood or named("normal" if is_plain else prior.default_likelihood)
+    if weight and not likelihood.takes_weights:
+        raise ValueError(f"This {likelihood.name} likelihood {WHOLE_WEIGHTS}")
+    if problem:
+        check_targets(likelihood, problem.y)
+        likelihood = likelihood.suited(problem.x, problem.y, problem.weights)
     sampler = _sampler_for(type(prior), sampler, likelihood)
     prior, network = prior.complete(rows, inputs, network)
     draws = checks.whole_number("draws", draws, 1)
@@ -97,8 +109,19 @@ def resolve_settings(
         batch_size,
         mc_error=mc_error,
         for_accelerator=for_accelerator,
+        weight=weight,
     )
     return replace(settings, sampler=sampler.complete(settings))
+
+
+def wants_classes(likelihood: Any, noise: float | None) -> bool | None:
+    """None if these options leave it to the target."""
+    if not isinstance(likelihood, Likelihood):
+        kind = checks.look_up("likelihood", likelihood, {"auto": None, **likelihoods.BY_NAME})
+        likelihood = kind and kind()
+    if likelihood is None and noise is None:
+        return None
+    return isinstance(likelihood, likelihoods.Classes)
 
 
 def clipped_beyond(settings: Settings, largest: float) -> Settings:

@@ -21,6 +21,7 @@ class Normal(Likelihood):
     """y = f(x) + normal noise, whose standard deviation is known or learned."""
 
     name = "normal"
+    takes_weights = True
 
     def log_density(self, y: Rows, f: Rows, noise: Array, shape: Shape) -> Rows:
         return -0.5 * ((y - f) / noise) ** 2 - jnp.log(math.sqrt(math.tau) * noise)

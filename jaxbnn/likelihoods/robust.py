@@ -220,10 +220,6 @@ class Robust(Likelihood):
     def has_gross_errors(self) -> bool:
         return self.most_gross > 0
 
-    @property
-    def has_augmentation(self) -> bool:
-        return True
-
     def _log_joint(self, y: Rows, f: Rows, noise: Array, shape: Shape) -> Float[Array, "labels _"]:
         means, widths = self.components(shape[:, None]).of_errors(noise, jnp)  # type: ignore[index]
         scores = (y - f - means) / widths
@@ -241,7 +237,7 @@ class Robust(Likelihood):
         noise, own = fit.noise(fit.log_noise) * jnp.exp(fit.tilts), self.components(fit.shape)
         labels = choose_by_log(self._log_joint(fit.y, fit.f, noise, fit.shape).T, uniforms[0])
         labels = jnp.where(trial.trusts_rows, jnp.where(fit.is_usual, 0, GROSS), labels)
-        labels = jnp.where(trial.leaves_out(len(labels)) | (fit.is_real == 0), LEFT_OUT, labels)
+        labels = jnp.where(trial.leaves_out(len(labels)) | (fit.weights == 0), LEFT_OUT, labels)
         is_surprised, normal_widths = labels == SURPRISE, noise * own.widths[labels % GROSS]
         centres = fit.f + noise * own.means[labels % GROSS] - own.offset
         centres += is_surprised * own.surprise_mean

@@ -14,9 +14,9 @@ def is_auto(choice: Any) -> bool:
 
 
 def prior(
-    inputs: int, has_network: bool, likelihood: Likelihood | None, has_batches: bool
+    inputs: int, has_network: bool, likelihood: Likelihood | None, rules_out_atoms: bool
 ) -> Prior:
     """The hybrid, unless `atoms` is more accurate or the other options rule it out."""
     if has_network or (likelihood and not likelihood.has_augmentation):
         return Mixture()
-    return Hybrid() if inputs > 1 or has_batches else Atoms()
+    return Hybrid() if inputs > 1 or rules_out_atoms else Atoms()

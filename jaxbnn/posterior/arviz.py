@@ -18,13 +18,16 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
     except ImportError as error:
         raise ImportError("to_arviz needs ArviZ: pip install 'jaxbnn[arviz]'") from error
 
-    codes, y, _ = posterior.training_rows()
+    codes, y, _, weights = posterior.training_rows()
     count = min(checks.whole_number("rows", rows, 1), len(y))
     # From low targets to high ones, so that the rows differ.
     shown = np.sort(np.argsort(y)[((np.arange(count) + 0.5) * len(y) / count).astype(int)])
     predictive = posterior.at_codes(codes)
-    f, noise = predictive.curves(), predictive.noise_level
-    variables, dims = {"f": f[..., shown]}, {"f": ["row"], "y": ["observation"]}
+    f, noise = predictive.means(), predictive.noise_level
+    variables, dims = (
+        {"f": f[:, :, shown]},
+        {"f": ["row", "class"][: f.ndim - 2], "y": ["observation"]},
+    )
     if np.ptp(noise, axis=-1).any():
         variables["noise"], dims["noise"] = noise[..., shown], ["row"]
     elif np.ptp(noise):  # A known noise has no R-hat and no density to plot.
@@ -32,11 +35,12 @@ def to_arviz(posterior: "Posterior", rows: int) -> Any:
     rng = np.random.default_rng(posterior.settings["seed"])
     groups = {
         "posterior": variables,
-        "log_likelihood": {"y": predictive.log_densities(y)},
+        "log_likelihood": {"y": predictive.log_densities(y) * (1 if weights is None else weights)},
         "posterior_predictive": {"y": predictive.sample(rng)},
         "observed_data": {"y": y.copy()},
     }
-    labels = {"coords": {"row": shown, "observation": np.arange(len(y))}, "dims": dims}
+    coords = {"row": shown, "observation": np.arange(len(y))}
+    labels = {"coords": coords | ({"class": posterior.classes} if f.ndim > 3 else {}), "dims": dims}
     is_old = arviz.__version__.startswith("0.")
     data = arviz.from_dict(**groups, **labels) if is_old else arviz.from_dict(groups, **labels)
     data["posterior"].attrs.update(

@@ -39,7 +39,7 @@ class Summary:
     ess, worst_ess
         Median and smallest bulk effective sample size of f there.
     noise
-        Posterior mean of the noise's standard deviation.
+        Posterior mean of the noise's standard deviation. It is NaN for classes and counts.
     statistics
         The sampler's own figures, averaged over kept chains and draws.
     dropped_chains
@@ -82,7 +82,7 @@ class Summary:
             },
             "approximate": {"draws": f"{self.draws} from each of {self.chains} fit(s)"},
         }.get(self.kind, {}) | {
-            "noise": f"{self.noise:.4g}",
+            **({} if math.isnan(self.noise) else {"noise": f"{self.noise:.4g}"}),
             **{name.replace("_", " "): f"{value:.3g}" for name, value in self.statistics.items()},
         }
         width = max(map(len, rows)) + 2

@@ -1,6 +1,6 @@
 """A posterior's draws as one function in pure JAX."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from jaxbnn.tables.encoding import Encoding
 
 
 def as_function(
-    draws: Draws,
+    functions: Sequence[Draws],
     encoding: Encoding,
     scaling: Scaling,
     likelihood: Likelihood,
@@ -25,9 +25,9 @@ def as_function(
     noise: NDArray | None,
 ) -> Callable[[ArrayLike], Array]:
     """`noise` is each draw's, or None to take the draws' own at each row."""
-    leading, columns = jax.tree.leaves(draws)[0].shape[:2], len(encoding.columns)
+    leading, columns = jax.tree.leaves(functions)[0].shape[:2], len(encoding.columns)
     used = np.unique(encoding.sources)
-    pooled = jax.tree.map(np.concatenate, (draws.compact(), shape, noise))
+    pooled = jax.tree.map(np.concatenate, ([own.compact() for own in functions], shape, noise))
 
     def function(x: ArrayLike) -> Array:
         x = jnp.asarray(x, float)
@@ -37,13 +37,15 @@ def as_function(
         inputs = (encoding.expand(x[:, used]) - scaling.x_centre) * scaling.x_factor  # type: ignore[arg-type]
 
         def curve(own: tuple) -> Array:
-            draw, shape, noise = own
-            f, own_noise = draw.apply(inputs)
+            draws, shape, noise = own
+            (f, own_noise), *others = (draw.apply(inputs) for draw in draws)
+            if others:
+                f = jnp.stack([f, *(other.f for other in others)], axis=-1)
             if noise is None:
                 noise = scaling.y_scale * own_noise
             return likelihood.curve(scaling.y_centre + scaling.y_scale * f, noise, shape)
 
         values = together.each(curve, pooled, devices.should_vectorise())
-        return values.reshape(*leading, len(x))
+        return values.reshape(*leading, *values.shape[1:])
 
     return function

@@ -11,12 +11,29 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxbnn.core.draws import Draws
+from jaxbnn.core.scaling import Scaling
 from jaxbnn.mcmc.mixing import LEAST_DRAWS
+from jaxbnn.tables.encoding import Encoding
 
 PROBED_ROWS = 256
 SHARE_OF_NOISE = 0.25
 SHARE_OF_SIGNAL = 0.05  # Where there is hardly any noise, every input would pass the first test.
 FALSE_ALARMS = 1e-3  # The chance that an idle column's additive effect passes for a clear one.
+
+
+def uses_columns(
+    draws: Draws, x: NDArray, f: NDArray, noise: NDArray, encoding: Encoding, scaling: Scaling
+) -> NDArray[np.bool_]:
+    """(chains, draws, columns), where `f` holds the draws' values at `x`."""
+    if (uses := draws.uses_inputs()) is None:
+        uses = uses_inputs(draws, x, noise)
+    uses = uses & (scaling.x_factor != 0)  # Constant ones are ignored.
+    found, sources = np.zeros((*noise.shape, len(encoding.columns)), bool), encoding.sources
+    for column in np.unique(sources):
+        found[..., column] = uses[..., sources == column].any(axis=-1)
+        if (effects := draws.ungated(x, sources == column)) is not None:
+            found[..., column] |= stands_out(effects, least_effect(f, noise))
+    return found
 
 
 def uses_inputs(draws: Draws, x: NDArray, noise: NDArray) -> NDArray[np.bool_]:

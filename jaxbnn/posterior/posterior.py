@@ -3,7 +3,7 @@
 import copy
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -32,6 +32,7 @@ from jaxbnn.support.allowance import host_bytes, usable_cores
 from jaxbnn.tables import messages
 from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.frames import Inputs
+from jaxbnn.tables.targets import Labels
 from jaxbnn.tables.training import TrainingRows
 
 VALUES_AT_ONCE = 2**20  # Draws times rows that a thread holds while it reduces over draws.
@@ -46,11 +47,15 @@ class Posterior:
     match a frame's columns by name, and an array's by position. A point estimate is held as one
     draw of one chain, and `summary().kind` says so. A pickle holds no training rows.
 
+    For classes and counts, the methods take f to be the mean of y: the count's, or the second
+    class's probability. More classes have a probability each, along a further, last axis.
+
     Attributes
     ----------
     noise
         (chains, draws) standard deviations of the noise: if it depends on x, their root mean
         square over the training rows. Under heavy tails, the average over the mixed normals.
+        For classes and counts it is 1.
     settings
         The fit's options, with defaults filled in.
     encoding
@@ -64,8 +69,8 @@ class Posterior:
 
     def __init__(
         self,
-        draws: Draws,
-        start: Draws,
+        draws: Sequence[Draws],
+        start: Sequence[Draws],
         noise: NDArray,
         shape: NDArray | None,
         likelihood: Likelihood,
@@ -88,32 +93,42 @@ class Posterior:
         return [column.name for column in self.encoding.columns]
 
     @property
+    def classes(self) -> NDArray:
+        """Their labels: sorted, or in the order of a categorical target's categories."""
+        return np.array(self._labels().classes)
+
+    @property
     def network(self) -> AnyNetwork:
         """The architecture. It acts on encoded data, standardised unless `standardize=False`."""
-        return self._draws.network  # type: ignore[attr-defined]
+        return self._only_function().network  # type: ignore[attr-defined]
 
     @property
     def theta(self) -> NDArray:
         """(chains, draws, T) parameters of `network`."""
-        return self._draws.theta  # type: ignore[attr-defined]
+        return self._only_function().theta  # type: ignore[attr-defined]
 
     def sample(self, x: Inputs) -> NDArray:
         """(chains, draws, rows) values of f. If y has a floor, those of its mean."""
-        return self.at_codes(self._codes(x)).curves()
+        return self.at_codes(self._codes(x)).means()
 
     def sample_noise(self, x: Inputs) -> NDArray:
         """(chains, draws, rows) standard deviations of the noise."""
+        if not self.likelihood.is_additive:
+            raise ValueError(f"The {self.likelihood.name} likelihood has no noise level.")
         return self.at_codes(self._codes(x)).noise_level
 
     def sample_y(self, x: Inputs, seed: int = 0) -> NDArray:
         """(chains, draws, rows) new observations, one from each draw."""
         rng = np.random.default_rng(checks.whole_number("seed", seed, 0))
-        return self.at_codes(self._codes(x)).sample(rng)
+        return self.encoding.target.restore(self.at_codes(self._codes(x)).sample(rng))
 
     def sample_start(self, x: Inputs) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
         inputs = self._scaling.inputs(self.encoding.expand(self._codes(x)))
-        return self._scaling.restore(self._start.evaluate(inputs).f[:, 0])
+        f = self._scaling.restore(_together([own.evaluate(inputs).f for own in self._start])[:, 0])
+        if self.likelihood.is_additive:
+            return f
+        return self.likelihood.mean(f, np.ones(()), np.zeros(self.likelihood.shape_size))
 
     def as_function(self) -> Callable[[Any], Any]:
         """`sample` in pure JAX, for `jit`, `vmap` and `grad`: from (m, d) to (chains, draws, m).
@@ -129,7 +144,7 @@ class Posterior:
         """
         shape = None if self._shape is None else np.moveaxis(self._shape, -1, 0)
         noise: Any = self.noise / self.likelihood.typical_share(shape)
-        own = self._draws.evaluate(np.zeros((1, len(self._scaling.x_centre)))).noise
+        own = self._draws[0].evaluate(np.zeros((1, len(self._scaling.x_centre)))).noise
         if own is not None and self.settings["noise"] is None:
             noise = None
         given = self._draws, self.encoding, self._scaling, self.likelihood
@@ -138,6 +153,17 @@ class Posterior:
     def predict(self, x: Inputs) -> NDArray:
         """(rows,) posterior mean of y."""
         return self._reduce(self._codes(x), lambda _, own: own.means().mean(axis=0))
+
+    def predict_proba(self, x: Inputs) -> NDArray:
+        """(rows, classes) probabilities, in the order of `classes`.
+
+        Examples
+        --------
+        >>> by_class = jaxbnn.fit(x, np.where(y > 1, "high", "low"))
+        >>> likeliest = by_class.classes[by_class.predict_proba(x).argmax(axis=1)]
+        """
+        self._labels()
+        return self._reduce(self._codes(x), lambda _, own: np.exp(own.each.log_chances).mean(0))
 
     def interval(
         self, x: Inputs, level: float = 0.9, of: Literal["f", "y"] = "f"
@@ -161,14 +187,15 @@ class Posterior:
         adds_noise = checks.look_up("interval target", of, {"f": False, "y": True})
         if not adds_noise:
             self._require_draws("an interval for f", "Ask for of='y', or fit")
+        elif isinstance(self.encoding.target, Labels):
+            raise ValueError("Classes have no interval. Use predict_proba, or ask for of='f'.")
         shares = tail, 1 - tail
 
         def bounds(_: slice, own: Predictive) -> ArrayLike:
-            if adds_noise:
-                return own.quantiles(shares)
-            return np.quantile(own.curves(), shares, axis=0)
+            found = own.quantiles(shares) if adds_noise else np.quantile(own.means(), shares, 0)
+            return np.moveaxis(found, 0, -1)
 
-        low, high = self._reduce(self._codes(x), bounds)
+        low, high = np.moveaxis(self._reduce(self._codes(x), bounds), -1, 0).copy()
         return low, high
 
     def log_density(self, x: Inputs, y: ArrayLike) -> NDArray:
@@ -190,7 +217,7 @@ class Posterior:
         --------
         >>> mistyped = np.flatnonzero(posterior.outliers() > 0.5)
         """
-        codes, y, is_fitted = self.training_rows()
+        codes, y, is_fitted, _ = self.training_rows()
 
         def chances(rows: slice, own: Predictive) -> ArrayLike:
             return own.gross_chances(y[rows]).mean(axis=0)
@@ -212,8 +239,11 @@ class Posterior:
 
     def training_data(self) -> tuple[pd.DataFrame, pd.Series]:
         """The training rows in their order, as they were read, without the unused columns."""
-        codes, y, _ = self.training_rows()
-        return self.encoding.restore(codes), pd.Series(y, name=self.encoding.target.name, copy=True)
+        codes, y, *_ = self.training_rows()
+        target = self.encoding.target
+        return self.encoding.restore(codes), pd.Series(
+            target.restore(y), name=target.name, copy=True
+        )
 
     def to_arviz(self, rows: int = 8) -> Any:
         """The draws for ArviZ: f and the noise at `rows` training rows, and what LOO needs."""
@@ -248,10 +278,10 @@ class Posterior:
     def contents(self) -> Contents:
         """All that a file can hold."""
         parts = {
-            "draws": self._draws.arrays(),
-            "start": self._start.arrays(),
-            "scaling": self._scaling.arrays(),
-        }
+            f"{name}{at or ''}": own.arrays()
+            for name, functions in [("draws", self._draws), ("start", self._start)]
+            for at, own in enumerate(functions)
+        } | {"scaling": self._scaling.arrays()}
         if self._training is not None:
             rows = self._training._asdict().items()
             parts["training"] = {name: own for name, own in rows if own is not None}
@@ -262,7 +292,7 @@ class Posterior:
         if self.has_training_rows or self._inclusion is not None:
             arrays["inclusion"] = self.inclusion()  # It cannot be found without the rows.
         details = {
-            "model": self._draws.kind,
+            "model": self._draws[0].kind,
             "network": self._record_network(),
             "encoding": self.encoding.describe(),
             "summary": asdict(self._summary),
@@ -284,23 +314,28 @@ class Posterior:
 
     def last_draws(self) -> tuple[Draws, Scaling]:
         """Where each chain ended, with the leading axis (chains,), and the units of that."""
-        sampled = self._draws.inner if isinstance(self._draws, WithVoids) else self._draws
+        own = self._draws[0]
+        sampled = own.inner if isinstance(own, WithVoids) else own
         return jax.tree.map(lambda leaf: leaf[:, -1], sampled), self._scaling
 
     def at_codes(self, codes: NDArray) -> Predictive:
         """Each draw's prediction at rows that `encoding` has read."""
-        f, own_noise = stand_ins.evaluate(self._draws, self.encoding, self._scaling, codes)
+        found = [
+            stand_ins.evaluate(own, self.encoding, self._scaling, codes) for own in self._draws
+        ]
+        f, own_noise = _together([own.f for own in found]), found[0].noise
         shape = None if self._shape is None else np.moveaxis(self._shape, -1, 0)[..., None]
         if own_noise is not None and self.settings["noise"] is None:
             noise = self._scaling.y_scale * own_noise.astype(float)
         else:
             noise = self.noise[..., None] / self.likelihood.typical_share(shape)
-            noise = np.broadcast_to(noise, f.shape)
+            noise = np.broadcast_to(noise, f.shape[:3])
         return Predictive(self.likelihood, self._scaling.restore(f), noise, shape, self._scaling)
 
     def __reduce__(self) -> tuple:
-        network = self.network if isinstance(self.network, CustomNetwork) else None
-        return unpickle, (FORMAT_VERSION, *self.contents().without_rows(), network)
+        network = self._draws[0].network  # type: ignore[attr-defined]
+        code = network if isinstance(network, CustomNetwork) else None
+        return unpickle, (FORMAT_VERSION, *self.contents().without_rows(), code)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(vars(_restore(*contents_of_old_pickle(state))))
@@ -332,37 +367,44 @@ class Posterior:
                 f"for {purpose}. {remedy} with sampler='auto'."
             )
 
+    def _labels(self) -> Labels:
+        if not isinstance(self.encoding.target, Labels):
+            raise ValueError("This is a fit of numbers. For classes, pass likelihood='classes'.")
+        return self.encoding.target
+
+    def _only_function(self) -> Draws:
+        if len(self._draws) > 1:
+            raise ValueError("More than two classes take several networks. Use sample(x).")
+        return self._draws[0]
+
     def _codes(self, x: Inputs) -> NDArray:
         codes, notes = self.encoding.read(x)
         messages.warn(notes, stacklevel=3)
         return codes
 
     def _shares_in_use(self) -> NDArray:
-        draws, sources, shares = self._draws, self.encoding.sources, np.zeros(len(self.columns))
-        codes, y, _ = self.training_rows()
-        codes = codes[inclusion.probed_rows(y)]
-        x, own = self._scaling.inputs(self.encoding.expand(codes)), self.at_codes(codes)
-        noise = own.noise_level.mean(axis=-1) / self._scaling.y_scale
-        least = inclusion.least_effect(own.f / self._scaling.y_scale, noise)
-        if (uses := draws.uses_inputs()) is None:
-            uses = inclusion.uses_inputs(draws, x, noise)
-        uses = uses & (self._scaling.x_factor != 0)  # Constant ones are ignored.
-        for column in np.unique(sources):
-            is_used = uses[..., sources == column].any(axis=-1)
-            if (effects := draws.ungated(x, sources == column)) is not None:
-                is_used |= inclusion.stands_out(effects, least)
-            shares[column] = is_used.mean()
-        return shares
+        codes, y, *_ = self.training_rows()
+        codes, scaling = codes[inclusion.probed_rows(y)], self._scaling
+        x, own = scaling.inputs(self.encoding.expand(codes)), self.at_codes(codes)
+        noise = own.noise_level.mean(axis=-1) / scaling.y_scale
+        values = np.moveaxis(own.f.reshape(*own.noise.shape, -1), -1, 0) / scaling.y_scale
+        uses = [
+            inclusion.uses_columns(draws, x, f, noise, self.encoding, scaling)
+            for draws, f in zip(self._draws, values, strict=True)
+        ]
+        return np.any(uses, axis=0).mean(axis=(0, 1))
 
     def _record_network(self) -> dict[str, Any]:
         # Only a custom network is known by a draw, and atoms are costly to write as weights.
-        theta = self.theta[0, 0] if isinstance(self.network, CustomNetwork) else np.empty(0)
-        return record_network(self.network, theta, len(self._scaling.x_centre))
+        own: Any = self._draws[0]
+        theta = own.theta[0, 0] if isinstance(own.network, CustomNetwork) else np.empty(0)
+        return record_network(own.network, theta, len(self._scaling.x_centre))
 
     def _reduce(self, codes: NDArray, reducer: Callable[..., ArrayLike]) -> NDArray:
-        """Join `reducer(rows, predictive)` along its last axis, in chunks of rows."""
-        length = rows_at_once() * max(1, VALUES_AT_ONCE // self.noise.size // rows_at_once())
-        affordable = max(1, int(host_bytes() / (BYTES_A_VALUE * length * self.noise.size)))
+        """Join `reducer(rows, predictive)` along its first axis, in chunks of rows."""
+        values = self.noise.size * len(self._draws)
+        length = rows_at_once() * max(1, VALUES_AT_ONCE // values // rows_at_once())
+        affordable = max(1, int(host_bytes() / (BYTES_A_VALUE * length * values)))
 
         def reduce_from(first: int) -> ArrayLike:
             rows = slice(first, first + length)
@@ -371,7 +413,12 @@ class Posterior:
         head = reduce_from(0)  # This compiles, which several threads would each do.
         with ThreadPoolExecutor(min(usable_cores(), MOST_THREADS, affordable)) as pool:
             rest = list(pool.map(reduce_from, range(length, len(codes), length)))
-        return np.concatenate([head, *rest], axis=-1)
+        return np.concatenate([head, *rest])
+
+
+def _together(values: list[NDArray]) -> NDArray:
+    """Each function's, along a last axis if there are several."""
+    return values[0] if len(values) == 1 else np.stack(values, axis=-1)
 
 
 def load(path: str | os.PathLike[str], network: CustomNetwork | None = None) -> Posterior:
@@ -407,16 +454,21 @@ def _restore(contents: Contents, network: CustomNetwork | None) -> Posterior:
     restored = restore_network(details["network"], first_theta, network)
     draws, options = DRAWS[details["model"]], details["settings"]["likelihood"]
     kind = checks.look_up("likelihood", options["name"], likelihoods.BY_NAME)
+    likelihood = kind.from_description(options)
+    sampled, starts = (
+        [group(f"{name}{at or ''}.") for at in range(likelihood.functions)]
+        for name in ("draws", "start")
+    )
     summary = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in details["summary"].items()
     }
     return Posterior(
-        WithVoids.restored(group("draws."), draws.restored(group("draws."), restored)),
-        draws.restored(group("start."), restored),
+        [WithVoids.restored(own, draws.restored(own, restored)) for own in sampled],
+        [draws.restored(own, restored) for own in starts],
         arrays["noise"],
         arrays.get("shape"),
-        kind.from_description(options),
+        likelihood,
         Scaling(*(arrays[f"scaling.{name}"] for name in Scaling.stored_as)),
         Summary(**summary),  # type: ignore[arg-type]
         details["settings"],

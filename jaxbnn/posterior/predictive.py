@@ -9,13 +9,17 @@ from scipy import special
 
 from jaxbnn.core.likelihood import Likelihood
 from jaxbnn.core.scaling import Scaling
+from jaxbnn.likelihoods.classes import Classes
 from jaxbnn.posterior import mixture_quantiles
 
 HALVINGS = 54  # Enough for float64.
 
 
 class Predictive(NamedTuple):
-    """Arrays are (..., rows), in y's units. Methods that mix take one leading axis, of draws."""
+    """Arrays are (..., rows), in y's units. Methods that mix take one leading axis, of draws.
+
+    With more than two classes, `f` and `means` have a further, last axis.
+    """
 
     likelihood: Likelihood
     f: NDArray
@@ -41,10 +45,6 @@ class Predictive(NamedTuple):
 
     def means(self) -> NDArray:
         return self.likelihood.mean(self.f, self.noise, self.shape)
-
-    def curves(self) -> NDArray:
-        """What users know as f: the mean of y, unless f is on another scale altogether."""
-        return self.means() if self.likelihood.is_additive else self.f
 
     def sample(self, rng: np.random.Generator) -> NDArray:
         return self.each.sample(rng=rng)
@@ -83,8 +83,12 @@ class Predictive(NamedTuple):
 
     def _bisected(self, share: float) -> NDArray:
         each, is_whole = self.each, self.likelihood.is_discrete
-        candidates = each.icdf(share)  # The quantiles of a mixture's parts bracket its own.
-        low, high = candidates.min(axis=0), candidates.max(axis=0)
+        means = self.means()
+        mean, spread = means.mean(axis=0), np.sqrt(means.var(axis=0) + each.variance().mean(axis=0))
+        odds = np.sqrt(share / (1 - share))  # Cantelli's inequality brackets the quantile.
+        low, high = mean - spread / odds, mean + spread * odds
+        if is_whole:
+            low, high = np.maximum(np.floor(low), each.support()[0]), np.ceil(high)
         for _ in range(HALVINGS):
             if np.all(low >= high):
                 break
@@ -96,6 +100,8 @@ class Predictive(NamedTuple):
 
 
 def check_targets(likelihood: Likelihood, y: NDArray) -> None:
+    if likelihood.is_additive or isinstance(likelihood, Classes):  # Those are read as codes.
+        return
     shape = np.zeros((likelihood.shape_size, 1)) if likelihood.shape_size else None
     typical = Predictive(likelihood, np.zeros(1), np.ones(1), shape)
     if len(bad := np.flatnonzero(~np.isfinite(typical.log_densities(y)))):

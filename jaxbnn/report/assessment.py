@@ -9,6 +9,7 @@ from scipy import special
 
 from jaxbnn.fitting.refit import can_refit, refit
 from jaxbnn.posterior.posterior import Posterior
+from jaxbnn.tables.training import TrainingRows
 
 MOST_ROWS = 4000
 FOLDS = 5
@@ -20,7 +21,7 @@ class Assessment(NamedTuple):
     """Each array has one entry for each assessed row."""
 
     y: NDArray
-    mean: NDArray
+    mean: NDArray  # For more than two classes, each one's probability.
     rank: NDArray  # The predicted probability of a value below y: uniform if calibrated.
     log_density: NDArray
     needs_refit: NDArray
@@ -33,6 +34,21 @@ class Assessment(NamedTuple):
     def r_squared(self) -> float:
         return 1 - self.rmse**2 / float(self.y.var()) if np.ptp(self.y) else np.nan
 
+    @property
+    def chances(self) -> NDArray:
+        """(rows, classes), if y holds their codes."""
+        return self.mean if self.mean.ndim > 1 else np.column_stack([1 - self.mean, self.mean])
+
+    @property
+    def confusion(self) -> NDArray:
+        """Rows by their class, and then by their likeliest one."""
+        each = np.eye(self.chances.shape[1], dtype=int)
+        return each[self.y.astype(int)].T @ each[self.chances.argmax(axis=1)]
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.trace(self.confusion) / len(self.y))
+
     def coverage(self, level: float) -> float:
         return float(np.mean(abs(self.rank - 0.5) <= level / 2))
 
@@ -42,18 +58,19 @@ def judged_rows(is_sound: NDArray) -> NDArray:
     return np.sort(np.random.default_rng(0).permutation(np.flatnonzero(is_sound))[:MOST_ROWS])
 
 
-def assess(posterior: Posterior, codes: NDArray, y: NDArray, reweights: bool = False) -> Assessment:
+def assess(posterior: Posterior, rows: TrainingRows, reweights: bool = False) -> Assessment:
     """Weighting the draws by 1 / likelihood imitates leaving each row out."""
-    predictive = posterior.at_codes(codes).pooled()
+    predictive, y = posterior.at_codes(rows.codes).pooled(), rows.y
     f, log_likelihood = predictive.means(), predictive.log_densities(y)
-    weights = special.softmax(-log_likelihood if reweights else np.zeros_like(f), axis=0)
+    counted = log_likelihood * (1 if rows.weights is None else rows.weights)
+    weights = special.softmax(-counted if reweights else np.zeros_like(counted), axis=0)
     is_uneven = 1 / np.sum(weights**2, axis=0) < LEAST_EFFECTIVE_SHARE * len(f)
     return Assessment(
         y,
-        np.sum(weights * f, axis=0),
+        np.einsum("dr,dr...->r...", weights, f),
         np.sum(weights * predictive.ranks(y, np.random.default_rng(0)), axis=0),
         special.logsumexp(log_likelihood, axis=0, b=weights),
-        (is_uneven | (log_likelihood.var(axis=0) > LARGEST_VARIANCE)) & reweights,
+        (is_uneven | (counted.var(axis=0) > LARGEST_VARIANCE)) & reweights,
     )
 
 
@@ -62,8 +79,8 @@ def assess_left_out(posterior: Posterior, chosen: NDArray, may_refit: bool) -> A
 
     None if that is needed and cannot be done.
     """
-    codes, y, _ = posterior.training_rows()
-    found = assess(posterior, codes[chosen], y[chosen], reweights=True)
+    training = posterior.training_rows()
+    found, y = assess(posterior, training.take(chosen), reweights=True), training.y
     doubtful = np.random.default_rng(0).permutation(np.flatnonzero(found.needs_refit))
     if len(doubtful) and not (may_refit and can_refit(posterior) and len(y) >= FOLDS):
         return None
@@ -71,6 +88,6 @@ def assess_left_out(posterior: Posterior, chosen: NDArray, may_refit: bool) -> A
     for fold in filter(len, np.array_split(doubtful, folds)):
         rows = chosen[fold]
         without = refit(posterior, ~np.isin(np.arange(len(y)), rows))
-        for whole, part in zip(found[:-1], assess(without, codes[rows], y[rows]), strict=False):
+        for whole, part in zip(found[:-1], assess(without, training.take(rows)), strict=False):
             whole[fold] = part
     return found

@@ -30,6 +30,7 @@ class Effect:
     mean: NDArray
     low: NDArray
     high: NDArray
+    label: str | None = None  # Of several classes, the one whose probability changes most.
 
     @property
     def is_curve(self) -> bool:
@@ -46,13 +47,16 @@ def effects(posterior: Posterior, codes: NDArray, position: int) -> Iterator[Eff
     for cycle, grid in _grids(column, known):
         table = np.tile(rows, (len(grid), 1))
         table[:, position] = np.repeat(grid, len(rows))
-        curves = posterior.at_codes(table).means().reshape(-1, len(grid), len(rows)).mean(axis=-1)
-        curves -= curves.mean(axis=1, keepdims=True)
+        means = posterior.at_codes(table).pooled().means()
+        curves = means.reshape(len(means), len(grid), len(rows), -1).mean(axis=2)
+        shown = np.ptp(curves.mean(axis=0), axis=0).argmax()
+        label = str(posterior.classes[shown]) if means.ndim > 2 else None
+        curves = curves[..., shown] - curves[..., shown].mean(axis=1, keepdims=True)
         low, high = np.quantile(curves, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
         bins = int(np.clip(len(known) // LEAST_ROWS, 1, min(MOST_BINS, len(grid))))
         counts, edges = np.histogram(known, np.linspace(grid[0], grid[-1], bins + 1))
         values, edges = column.restore(grid), column.restore(edges)
-        yield Effect(column, cycle, values, edges, counts, curves.mean(axis=0), low, high)
+        yield Effect(column, cycle, values, edges, counts, curves.mean(axis=0), low, high, label)
 
 
 def _grids(column: Column, codes: NDArray) -> Iterator[tuple[str | None, NDArray]]:

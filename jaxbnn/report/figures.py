@@ -58,6 +58,30 @@ def calibration_figure(found: Assessment) -> str:
         return to_svg(figure)
 
 
+def reliability_figure(found: Assessment) -> str:
+    """How often a class occurs against the probability that it was given. Of two, the second."""
+    chances = found.chances
+    occurs = found.y[:, None] == np.arange(chances.shape[1])
+    chances, occurs = (own[:, int(own.shape[1] == 2) :].ravel() for own in (chances, occurs))
+    counts, expected, observed = (
+        np.histogram(chances, 10, (0, 1), weights=own)[0] for own in (None, chances, 1.0 * occurs)
+    )
+    sizes, given, met = counts[counts > 0], *(own[counts > 0] for own in (expected, observed))
+    low, high = (stats.binom.ppf(share, sizes, given / sizes) / sizes for share in (0.025, 0.975))
+    with house_style():
+        figure = _figure(3.2)
+        left, right = figure.subplots(1, 2, sharex=True)
+        left.vlines(given / sizes, low, high, color="0.85", linewidth=7)
+        left.plot([0, 1], [0, 1], color="0.2", linewidth=0.8)
+        left.plot(given / sizes, met / sizes, "o-", color=BLUE, markersize=4)
+        left.set(title="Reliability", xlabel="predicted probability", ylabel="share that occurred")
+        right.bar(np.arange(0.05, 1, 0.1), counts, 0.094, color=BLUE, alpha=0.7)
+        right.set(title="Sharpness", xlabel="predicted probability", ylabel="predictions")
+        for axis in (left.xaxis, left.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+        return to_svg(figure)
+
+
 def inclusion_figure(inclusion: pd.Series) -> str:
     with house_style():
         figure = _figure(0.7 + 0.24 * len(inclusion), width=6.5)
@@ -69,7 +93,7 @@ def inclusion_figure(inclusion: pd.Series) -> str:
         return to_svg(figure)
 
 
-def effect_figure(effects: Sequence[Effect], target: str) -> str:
+def effect_figure(effects: Sequence[Effect], predicted: str) -> str:
     """One panel a column, on one scale so that their sizes can be compared."""
     columns = 2 if len(effects) == 4 else min(len(effects), 3)
     rows = math.ceil(len(effects) / columns)
@@ -82,8 +106,9 @@ def effect_figure(effects: Sequence[Effect], target: str) -> str:
             axes.axhline(0, color="0.85", linewidth=0.8)
             (_draw_curve if effect.is_curve else _draw_levels)(axes, effect)
             within = f", over one {effect.cycle}" if effect.cycle else ""
-            axes.set_title(_label(effect.column.name, 32 - len(within)) + within)
-        figure.supylabel(f"change in {_label(target)}", fontsize=9)
+            within += f", on {_label(effect.label, 12)}" if effect.label else ""
+            axes.set_title(_label(effect.column.name, max(32 - len(within), 12)) + within)
+        figure.supylabel(f"change in {_label(predicted, 48)}", fontsize=9)
         return to_svg(figure)
 
 

@@ -14,6 +14,7 @@ from jaxbnn.report.assessment import assess, assess_left_out, judged_rows
 from jaxbnn.report.effects import LEVEL, effects
 from jaxbnn.report.html import render
 from jaxbnn.tables.columns import Category, Column, Date, Duration, Quantity, Unused
+from jaxbnn.tables.targets import Labels
 from jaxbnn.tables.training import TrainingRows
 
 MOST_BARS = 25
@@ -34,13 +35,13 @@ def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
         is_gross = posterior.outliers() > 0.5
         outliers = np.flatnonzero(is_gross) + 1
         chosen = judged_rows(~(is_gross if rows.is_fitted is None else is_gross[rows.is_fitted]))
-        assessments["Training rows"] = assess(posterior, rows.codes[chosen], rows.y[chosen])
+        assessments["Training rows"] = assess(posterior, rows.take(chosen))
         # Only draws of the posterior itself can be reweighted. Test rows make refits needless.
         if is_sampled and (left_out := assess_left_out(posterior, chosen, test is None)):
             assessments["Training rows, each left out"] = left_out
     if test is not None:
         chosen = judged_rows(np.ones(len(test.y), bool))
-        assessments["Test rows"] = assess(posterior, test.codes[chosen], test.y[chosen])
+        assessments["Test rows"] = assess(posterior, test.take(chosen))
     *_, judged = assessments.values()
 
     inclusion = pd.Series(posterior.inclusion(), posterior.columns)
@@ -50,6 +51,9 @@ def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
     competing = map(names.index, ranked.index[: 2 * MOST_EFFECTS])
     curves = [curve for position in competing for curve in effects(posterior, rows.codes, position)]
     curves = sorted(curves, key=lambda curve: -np.ptp(curve.mean))[:MOST_EFFECTS]
+    classes = posterior.classes.tolist() if isinstance(posterior.encoding.target, Labels) else []
+    predicted = "a class's probability" if classes else target
+    predicted = f"the probability of {classes[1]}" if len(classes) == 2 else predicted
     return render(
         "report/page.html.jinja",
         target=target,
@@ -64,10 +68,14 @@ def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
         left_out=left_out,
         outliers=outliers.tolist(),
         most_outliers=MOST_OUTLIERS,
-        fit_figure=figures.fit_figure(judged, target),
-        calibration_figure=figures.calibration_figure(judged),
+        classes=classes,
+        has_noise=posterior.likelihood.is_additive,
+        has_weights=rows.weights is not None,
+        fit_figure=not classes and figures.fit_figure(judged, target),
+        calibration_figure=not classes and figures.calibration_figure(judged),
+        reliability_figure=classes and figures.reliability_figure(judged),
         inclusion_figure=figures.inclusion_figure(ranked[:MOST_BARS]),
-        effect_figure=curves and figures.effect_figure(curves, target),
+        effect_figure=curves and figures.effect_figure(curves, predicted),
         trace_figure=is_sampled and figures.trace_figure(_traces(posterior, rows)),
         used=len(used),
         bars=MOST_BARS,
@@ -82,12 +90,14 @@ def render_page(posterior: Posterior, test: TrainingRows | None = None) -> str:
 def _traces(posterior: Posterior, rows: TrainingRows) -> dict[str, NDArray]:
     quartiles = np.argsort(rows.y)[np.arange(1, 4) * len(rows.y) // 4]
     own = posterior.at_codes(rows.codes[quartiles])
-    f, noise = own.curves(), own.noise_level
+    f, noise = own.means(), own.noise_level
+    if isinstance(posterior.encoding.target, Labels):
+        logs = np.moveaxis(own.log_densities(rows.y[quartiles]), -1, 0)
+        return {f"chance of a row's class ({at + 1})": np.exp(each) for at, each in enumerate(logs)}
     return {
         "f at a row with a low target": f[..., 0],
         "f at a row with a high target": f[..., 2],
-        "noise at a middling row": noise[..., 1],
-    }
+    } | ({"noise at a middling row": noise[..., 1]} if posterior.likelihood.is_additive else {})
 
 
 def _reading(column: Column) -> str:

@@ -123,11 +123,12 @@ class Outcome:
 def list_cells(plan: Plan) -> list[Cell]:
     """Check the whole plan and list its cells by function, method, size and seed."""
     truths = [load_truth(name) for name in plan.functions]
-    methods = {d: _resolve_methods(plan, d) for d in {truth.d for truth in truths}}
+    kinds = {(truth.d, truth.is_chance) for truth in truths}
+    methods = {kind: _resolve_methods(plan, *kind) for kind in kinds}
     return [
         Cell(truth, method, n, seed, options, settings[n])
         for truth in truths
-        for method, (options, settings) in methods[truth.d].items()
+        for method, (options, settings) in methods[truth.d, truth.is_chance].items()
         for n, seed in product(plan.sizes, range(plan.seeds))
     ]
 
@@ -138,7 +139,7 @@ def share(cells: list[Cell], shard: Shard) -> list[Cell]:
 
 
 def _resolve_methods(
-    plan: Plan, d: int
+    plan: Plan, d: int, is_chance: bool
 ) -> dict[Method, tuple[dict[str, Any], dict[int, dict[str, Any]]]]:
     methods = {}
     for prior, sampler in product(plan.priors, plan.samplers):
@@ -150,6 +151,8 @@ def _resolve_methods(
             "draws": plan.draws,
             "warmup": plan.warmup,
         }
+        if is_chance:
+            options |= {"noise": None, "likelihood": "classes"}
         if plan.paper_sizes:  # The paper's inputs lie in [0, 1].
             options |= {"paper_sizes": plan.paper_sizes, "standardize": False}
         settings = {n: _described(n, d, options) for n in plan.sizes}

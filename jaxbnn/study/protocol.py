@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from jaxbnn import __version__
 from jaxbnn.study.truth import MOST_GRID_INPUTS, Truth, load_truth
@@ -39,7 +40,8 @@ def simulate(function: str | Truth, n: int, seed: int) -> Dataset:
     ----------
     function
         A name of `jaxbnn.theory.FUNCTIONS`, a random one such as "sparse_s1" or "ridge_s1_d5", or
-        "module:callable". It is scaled to mean 0 and variance 1.
+        "module:callable". It is scaled to mean 0 and variance 1. With "chance_" before a built-in
+        name, f0 is a probability, and y is 0 or 1.
     n, seed
         The number of uniform inputs, and the seed of those and of a noise of deviation 0.2.
 
@@ -57,7 +59,8 @@ def simulate(function: str | Truth, n: int, seed: int) -> Dataset:
     # The error at a jump lies within about 1/n of it, so the fresh inputs must be as dense.
     fresh_x = _stratified(rng, max(n, MIN_FRESH_INPUTS), truth.d)
     f0 = truth(x)
-    return Dataset(x, f0 + noise, f0, fresh_x, truth(fresh_x))
+    y = 1.0 * (special.ndtr(noise / NOISE) < f0) if truth.is_chance else f0 + noise
+    return Dataset(x, y, f0, fresh_x, truth(fresh_x))
 
 
 def _stratified(rng: np.random.Generator, count: int, d: int) -> np.ndarray:

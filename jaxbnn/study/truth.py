@@ -4,13 +4,14 @@ import hashlib
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module, invalidate_caches
 from numbers import Integral, Real
 from operator import attrgetter
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 from scipy.stats import qmc
 
 from jaxbnn import theory
@@ -19,6 +20,7 @@ from jaxbnn.theory.besov import cell_centres
 from jaxbnn.theory.structured import MOST_INPUTS
 
 QUADRATURE_POINTS = 2**16
+CHANCE_PREFIX, CHANCE_LOGITS = "chance_", 1.5  # The log odds, over the standardised function.
 MOST_GRID_INPUTS = 2  # With more, a grid would have too few values of each input.
 
 
@@ -28,7 +30,7 @@ class Truth:
 
     It takes (m,) points, or (m, d) if d > 1. ``fingerprint`` changes with the function's values.
     ``s`` and ``p`` give its Besov space, and ``structured`` the exponent that its structure allows.
-    They are ``None`` where unknown.
+    They are ``None`` where unknown. If it ``is_chance``, it gives a class's probability instead.
     """
 
     name: str
@@ -40,9 +42,11 @@ class Truth:
     s: float | None
     p: float | None
     structured: float | None
+    is_chance: bool = False
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return (_evaluate(self.name, self.function, x) - self.mean) / self.scale
+        values = (_evaluate(self.name, self.function, x) - self.mean) / self.scale
+        return special.expit(CHANCE_LOGITS * values) if self.is_chance else values
 
     @property
     def minimax(self) -> float | None:
@@ -72,6 +76,10 @@ def load_truth(name: str) -> Truth:
     """Find a built-in function by name, or import ``module:callable``, and standardise it."""
     if function := built_in_function(name):
         return standardize(name, function)
+    if function := built_in_function(name.removeprefix(CHANCE_PREFIX)):
+        own = standardize(name, function)
+        fingerprint = hashlib.sha256(f"{CHANCE_LOGITS} {own.fingerprint}".encode()).hexdigest()
+        return replace(own, fingerprint=fingerprint, is_chance=True)
     module, _, attribute = name.partition(":")
     if not (module and attribute):
         raise ValueError(

@@ -8,10 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbnn.support import checks
+from jaxbnn.tables import targets
 from jaxbnn.tables.columns import BY_KIND, Category, Column, Date, Number, Unused
 from jaxbnn.tables.frames import Table, native
-from jaxbnn.tables.messages import listed, quoted, rows_of
+from jaxbnn.tables.messages import listed, quoted
 from jaxbnn.tables.style import Style
+from jaxbnn.tables.targets import Labels, Target
 
 
 @dataclass(frozen=True)
@@ -20,14 +22,14 @@ class Encoding:
 
     columns: tuple[Column, ...]
     is_named: bool = True
-    target: Number = field(default_factory=lambda: Number("y"))
+    target: Target = field(default_factory=lambda: Number("y"))
     missing: tuple[str, ...] = ()  # The marks that were declared to be gaps.
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> Self:
         parts = [dict(part) for part in description["columns"]]
         columns = tuple(BY_KIND[part.pop("kind")](**part) for part in parts)
-        target = Number(**description["target"])
+        target = (Labels if "classes" in description["target"] else Number)(**description["target"])
         return cls(columns, description["is_named"], target, tuple(description["missing"]))
 
     def describe(self) -> dict[str, Any]:
@@ -56,8 +58,8 @@ class Encoding:
         return np.column_stack(codes), [note for own in notes for note in own]
 
     def read_targets(self, y: Any, rows: int) -> NDArray[np.float64]:
-        """A finite vector of new targets."""
-        return read_targets(self.target, native(y), rows, Style())[0]
+        """A finite vector of new targets, or of their classes' codes."""
+        return targets.read(self.target, native(y), rows, Style())[0]
 
     def expand(self, codes: NDArray) -> NDArray:
         """The network's (rows, inputs), before standardising."""
@@ -113,16 +115,3 @@ class Encoding:
                     "Pass a DataFrame with the categories' names."
                 )
         return table
-
-
-def read_targets(column: Number, y: Any, rows: int, style: Style) -> tuple[NDArray, Number]:
-    """A finite vector, and the column as it was written. A series may hold its numbers as text."""
-    if isinstance(y, pd.Series):
-        cells = y.rename(column.name if y.name is None else y.name)
-        y, column = column.parse(cells, style)
-        if np.isnan(y).any():
-            raise ValueError(
-                f"The target {quoted(cells.name)} has no value (NaN) in "
-                f"{rows_of(cells[np.isnan(y)])}. Drop those rows or fill the values in."
-            )
-    return checks.target_vector(y, rows), column

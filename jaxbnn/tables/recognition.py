@@ -53,7 +53,7 @@ def recognise(cells: pd.Series, style: Style) -> Recognised:
     distinct = filled.nunique()
     if distinct > FEW_VALUES and distinct > IDENTIFYING_SHARE * len(filled):
         return unused(cells, "looks like an identifier, since its rows hardly ever share a text")
-    text, notes = _merge_spellings(text)
+    text, notes = merge_spellings(text)
     if _is_mostly(numbers.resembles_number(filled), filled):
         notes.append(
             f"Column {quoted(cells.name)} is read as categories, although it has values such as "
@@ -172,7 +172,7 @@ def _category(text: pd.Series, style: Style) -> Recognised:
     return column, column.read(text, style), notes
 
 
-def _merge_spellings(text: pd.Series) -> tuple[pd.Series, list[str]]:
+def merge_spellings(text: pd.Series) -> tuple[pd.Series, list[str]]:
     """Give texts that differ only in letter case or spacing their commonest spelling."""
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     usual: dict[str, str] = {}

@@ -1,6 +1,5 @@
 """Training rows, from arrays or from a table."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,9 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from jaxbnn.support import checks
-from jaxbnn.tables import names, suspects
-from jaxbnn.tables.columns import Number, Unused, span_of
-from jaxbnn.tables.encoding import Encoding, read_targets
+from jaxbnn.tables import names, targets
+from jaxbnn.tables.columns import Number, Unused
+from jaxbnn.tables.encoding import Encoding
 from jaxbnn.tables.frames import Table, native
 from jaxbnn.tables.messages import quoted, rows_of
 from jaxbnn.tables.recognition import Recognised, describe_quantity, recognise, unused
@@ -22,37 +21,43 @@ class TrainingRows(NamedTuple):
     codes: NDArray  # (rows, used columns), as `Encoding.read` gives them.
     y: NDArray
     is_fitted: NDArray | None = None  # For each row that was given, unless all are.
+    weights: NDArray | None = None  # Positive, unless all are 1.
+
+    def take(self, rows: NDArray) -> "TrainingRows":
+        weights = None if self.weights is None else self.weights[rows]
+        return TrainingRows(self.codes[rows], self.y[rows], None, weights)
 
 
-def read_training(x: Any, y: Any) -> tuple[Encoding, TrainingRows, list[str]]:
+def read_training(
+    x: Any, y: Any, weights: Any = None, as_classes: bool | None = None
+) -> tuple[Encoding, TrainingRows, list[str]]:
     """The encoding that these rows call for, a copy of the rows, and warnings."""
-    x, y = native(x), native(y)
-    if isinstance(x, pd.Series):
-        x = x.to_frame("x" if x.name is None else x.name)
-    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
-        y = y.iloc[:, 0]
-    is_named = isinstance(x, pd.DataFrame | Table)
-    if is_named:
-        if isinstance(x, pd.DataFrame):
-            x, y, is_fitted, notes = _without_summaries(x, y)
-        else:  # A file's rows are numbered from 1.
-            is_fitted, notes = np.bincount(x.cells.index - 1) > 0, []
-        style, found = x.style, _recognise_table(x, y)
-    else:
-        inputs, y = checks.training_data(x, y, allows_gaps=True)
-        style, found, notes, y = Style(), _describe_array(inputs), [], pd.Series(y, name="y")
-        is_fitted = np.ones(len(y), bool)
-    targets, target = read_targets(Number(str(y.name)), y, len(y), style)
-    targets = suspects.without_rounding(targets)
-    target = replace(target, span=span_of(targets))
+    table, y, notes = _paired(native(x), native(y))
+    is_named, is_file = isinstance(table, Table), isinstance(x, Table)
+    style, is_fitted = table.style if is_named else Style(), np.ones(len(y), bool)
+    if weights is not None:
+        if isinstance(weights := native(weights), pd.Series):
+            notes += _order_note(y.index, weights, "sample_weight")
+        weights, more = targets.read_weights(weights, len(y), style)
+        is_fitted, notes = weights > 0, notes + more
+        table, y = _some(table, is_fitted), y[is_fitted]
+    if is_named and not is_file:
+        is_data, more = data_rows(table, y)
+        is_fitted[is_fitted.copy()] = is_data
+        table, y, notes = _some(table, is_data), y[is_data], notes + more
+    weights = None if weights is None or np.all(weights[is_fitted] == 1) else weights[is_fitted]
+    if is_file:  # Its rows are numbered from 1.
+        is_fitted = np.bincount(table.cells.index - 1) > 0
+    found = _recognise_table(table, y) if is_named else _describe_array(table)
+    target, values, about_target = targets.read_training(y, style, as_classes)
     columns = tuple(column for column, *_ in found)
     encoding = Encoding(columns, is_named, target, tuple(style.dialect.missing))
     notes += [note for *_, own in found for note in own]
     if not encoding.used:
         raise ValueError(f"No column is left to predict from. {' '.join(notes[:5])}")
     codes = np.column_stack([own for column, own, _ in found if not isinstance(column, Unused)])
-    rows = TrainingRows(codes, targets.copy(), None if is_fitted.all() else is_fitted)
-    return encoding, rows, notes + suspects.gap_marks(y, targets)
+    rows = TrainingRows(codes, values.copy(), None if is_fitted.all() else is_fitted, weights)
+    return encoding, rows, notes + about_target
 
 
 def data_rows(table: Table, y: pd.Series) -> tuple[NDArray[np.bool_], list[str]]:
@@ -66,21 +71,40 @@ def data_rows(table: Table, y: pd.Series) -> tuple[NDArray[np.bool_], list[str]]
     return ~is_summary, [note] * bool(is_summary.any())
 
 
-def _without_summaries(x: pd.DataFrame, y: Any) -> tuple[Table, pd.Series, NDArray, list[str]]:
+def _paired(x: Any, y: Any) -> tuple[Any, pd.Series, list[str]]:
+    """A table or a matrix, and a target for each row."""
+    if isinstance(x, Table):
+        return x, y, []
+    if isinstance(x, pd.Series):
+        x = x.to_frame("x" if x.name is None else x.name)
+    if not isinstance(x, pd.DataFrame):
+        inputs = checks.input_matrix(x, allows_gaps=True)
+        y = targets.as_cells(y, pd.RangeIndex(len(inputs))).rename("y")
+        if not len(y):
+            raise ValueError("x and y have no rows. Give at least one observation.")
+        return inputs, y, []
     if x.empty:
         raise ValueError("The table has no rows or no inputs. Give at least one of each.")
-    if not isinstance(y, pd.Series) or len(y) != len(x):
-        y = pd.Series(checks.target_vector(y, len(x)), x.index)
-    y, table, notes = y.rename("y" if y.name is None else y.name), Table.of(x), []
-    if not x.index.equals(y.index) and set(x.index) == set(y.index):
-        notes.append(
-            "x and y have the same index in different orders, and rows are paired by position. "
-            "To pair them by label, pass y.loc[x.index]."
-        )
-    is_data, more = data_rows(table, y)
-    # A label among numbers or truth values has made their column one of objects.
-    kept = x if is_data.all() else x[is_data].infer_objects()
-    return table._replace(cells=kept), y[is_data], is_data, notes + more
+    y = targets.as_cells(y, x.index)
+    return Table.of(x), y, _order_note(x.index, y, "y")
+
+
+def _order_note(index: pd.Index, cells: pd.Series, name: str) -> list[str]:
+    if index.equals(cells.index) or set(index) != set(cells.index):
+        return []
+    return [
+        f"x and {name} have the same index in different orders, and rows are paired by position. "
+        f"To pair them by label, pass {name}.loc[x.index]."
+    ]
+
+
+def _some(table: Any, is_kept: NDArray) -> Any:
+    if is_kept.all():
+        return table
+    if isinstance(table, Table):
+        # A label among numbers or truth values has made their column one of objects.
+        return table._replace(cells=table.cells[is_kept].infer_objects())
+    return table[is_kept]
 
 
 def _recognise_table(table: Table, y: pd.Series) -> list[Recognised]:

@@ -38,7 +38,17 @@ def largest_departure(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("case", "fits", "bias"), [("hybrid", 40, HYBRID_BIAS), ("atoms", 120, 0)])
+@pytest.mark.parametrize(
+    ("case", "fits", "bias"),
+    [
+        ("hybrid", 40, HYBRID_BIAS),
+        ("atoms", 120, 0),
+        ("hybrid, classes", 24, 0),
+        ("hybrid, count", 24, 0),
+        ("atoms, classes", 16, 0),
+        ("atoms, count", 16, 0),
+    ],
+)
 def test_the_truth_ranks_like_a_draw(case, fits, bias, largest_departure):
     assert largest_departure(case, fits, bias) < LARGEST_DEPARTURE
 

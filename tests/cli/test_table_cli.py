@@ -190,7 +190,7 @@ def test_the_report_is_complete_and_keeps_names_as_text(folder, tmp_path):
 
 def test_leaving_rows_out_moves_the_error_towards_that_on_new_rows():
     posterior = fitted()[0]
-    inside, left_out = (assess(posterior, *posterior.training_rows()[:2], own) for own in (0, 1))
+    inside, left_out = (assess(posterior, posterior.training_rows(), own) for own in (0, 1))
     np.testing.assert_allclose(inside.log_density, posterior.log_density(X, Y))
     low, high = posterior.interval(X, 0.5, of="y")
     assert inside.coverage(0.5) == np.mean((low < Y) & (high > Y))

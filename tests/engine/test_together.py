@@ -172,3 +172,10 @@ def test_kernels_are_counted_through_loops_and_branches(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     count = import_module("accelerator_parts.kernel_count").count_kernels
     assert (count(COMPILED, {}), count(COMPILED, {"flips": 10})) == (104, 131)
+
+
+def test_a_sum_over_thousands_of_equal_blocks_keeps_its_digits(monkeypatch):
+    monkeypatch.setattr("jaxbnn.core.rows.ROWS_AT_ONCE", 1)
+    values = jnp.full(20_000, 0.1)
+    total = jax.jit(lambda own: sum_rows(jnp.dot, own, axis=0))(values)
+    assert float(total) == pytest.approx(2000, rel=3e-7)

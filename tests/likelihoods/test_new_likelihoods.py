@@ -71,7 +71,7 @@ def test_the_default_model_takes_a_likelihood_with_an_augmentation():
     draws = simulate(np.random.default_rng(0), density, X[:, None], 60_000)
     chances = special.ndtr(draws.evaluate(X[:, None]).f[0].astype(float))
     truth = weighted(chances, stats.bernoulli.logpmf(CLASSES, chances).sum(axis=1))
-    assert_moments_agree(moments(special.ndtr(posterior.sample(X))), truth, STEP_BIAS)
+    assert_moments_agree(moments(posterior.sample(X)), truth, STEP_BIAS)
 
     again = pickle.loads(pickle.dumps(posterior))
     assert again.predict(X) == pytest.approx(truth.mean, abs=0.02)

@@ -48,5 +48,5 @@ def test_its_gradient_is_the_slope_in_the_users_units():
 def test_it_serves_every_stored_model(path):
     posterior = jaxbnn.load(path)
     x = np.full((2, len(posterior.columns)), [[0.0], [1.0]])
-    expected = posterior.at_codes(x[:, np.unique(posterior.encoding.sources)]).curves()
+    expected = posterior.at_codes(x[:, np.unique(posterior.encoding.sources)]).means()
     np.testing.assert_allclose(posterior.as_function()(x), expected, rtol=1e-3, atol=1e-3)

@@ -245,7 +245,7 @@ def test_rare_categories_are_pooled_and_take_in_unseen_ones():
     ("x", "y", "message"),
     [
         (MIXED, MIXED["rooms"], "target 'rooms' has no value .* rows 2, 6"),
-        (MIXED, MIXED["town"], "'town' has 'Oslo' in row 0"),
+        (MIXED, pd.Series(["1"] * (len(Y) - 1) + ["one"]), "'y' has 'one' in row"),
         (MIXED[["code"]], Y, "No column is left.*identifier"),
         (MIXED[:0], [], "no rows"),
     ],

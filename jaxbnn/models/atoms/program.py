@@ -61,7 +61,9 @@ class AtomProgram(Program):
         if self.is_start:
             constant = np.zeros((rows, inputs))  # No term varies over a constant input.
             return prepared._replace(background=Background.of(constant, constant[:, 0], terms))
-        return prepared.with_table(data) if self.density.weights_rows else prepared
+        if self.density.weights_rows:
+            return prepared.with_table(data, self.density.likelihood.is_additive)
+        return prepared
 
     def stages(self, warmup: int, draws: int) -> list[Stage]:
         moves = math.ceil(warmup / self.thin)

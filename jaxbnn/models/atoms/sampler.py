@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 from jaxbnn.core.likelihood import Likelihood
-from jaxbnn.core.model import Sampler, Settings
+from jaxbnn.core.model import WHOLE_WEIGHTS, Sampler, Settings
 from jaxbnn.models.atoms.prior import Atoms
 from jaxbnn.models.atoms.program import LARGEST_CAPACITY, AtomProgram
 from jaxbnn.models.atoms.ramps import ROOMY_ROWS
@@ -54,6 +54,8 @@ class ReversibleJump(Sampler):
         return self.default_warmup * (1 + is_free_of_rows * doublings)
 
     def complete(self, settings: Settings) -> Self:
+        if settings.weight and settings.likelihood.is_additive:
+            raise ValueError(f"atoms {WHOLE_WEIGHTS}")
         return self.for_shape(settings.rows, settings.inputs)
 
     def for_shape(self, rows: int, inputs: int) -> Self:

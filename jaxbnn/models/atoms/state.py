@@ -32,7 +32,7 @@ class Table(NamedTuple):
     """The rows one by one, for a likelihood that weights them anew in every sweep."""
 
     y: Array
-    is_real: Array  # 1 for a row, 0 for padding.
+    weights: Array  # How often a row counts, which for padding is never.
     is_usual: Array
     terms: Float[Array, "rows terms"]  # Of the background.
     bins: Array  # Each row's among `noise_bins`.
@@ -62,23 +62,24 @@ class AtomData(NamedTuple):
         diagnosed = RowDesign.of(x[watched], y[watched])
         return cls(design, Quantiles.of(x, padding), background, border, noise, diagnosed, None)
 
-    def with_table(self, data: Data) -> Self:
+    def with_table(self, data: Data, is_additive: bool = True) -> Self:
         x, y = np.asarray(data.x, np.float64)[:, 0], np.asarray(data.y, np.float64)
         order = np.argsort(x, kind="stable") if self.inputs == 1 else np.arange(len(y))
         is_usual = np.ones(len(y), bool) if data.is_usual is None else data.is_usual
         bins, padding = Bins.of(x), self.quantiles.values.shape[1] - len(y)
         columns = (
             y,
-            np.ones(len(y)),
+            np.ones(len(y)) if data.weights is None else np.asarray(data.weights, np.float64),
             is_usual,
             self.background.at(x),
             np.searchsorted(bins.edges, x),
         )
         padded = [np.pad(own[order], [(0, padding), (0, 0)][: own.ndim]) for own in columns]
         usual = np.column_stack([np.ones(len(y)), y * is_usual])  # For the start and annealing.
+        border = usual.T @ usual if is_additive else len(y) * np.eye(BORDER)
         return self._replace(
             table=jax.device_put(Table._make([*padded, bins])),
-            border=jax.device_put(usual.T @ usual),
+            border=jax.device_put(border),
         )
 
     def weighted(self, y: Array, weights: Array) -> Self:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy
 from jax import Array
@@ -26,7 +27,7 @@ class HybridData(NamedTuple):
 
     x: Float32[Array, "columns rows"]
     y: Rows
-    is_real: Rows  # 1 for a row, 0 for padding.
+    weights: Rows  # How often a row counts, which for padding is never.
     inputs: Array  # How many columns are real.
     quantiles: Quantiles
     noise_scale: Array  # The noise if it is known, otherwise the scale of its prior.
@@ -38,19 +39,21 @@ class HybridData(NamedTuple):
 
     @classmethod
     def of(cls, data: Data, ports: int, row_multiple: int, pieces: int = 0) -> Self:
-        noise_scale, is_usual, columns = data[2:]
+        noise_scale, is_usual, columns, weights = data[2:]
         x, y = np.asarray(data.x, np.float32), np.asarray(data.y, np.float64)
         is_usual = np.ones(len(y), bool) if is_usual is None else is_usual
+        weights = np.ones(len(y)) if weights is None else np.asarray(weights, np.float64)
         (rows, inputs), padding = x.shape, row_padding(len(y), row_multiple)
         opened = np.arange(inputs)
         columns = opened if columns is None else np.unique(columns, return_inverse=True)[1]
         if inputs > ports:
-            opened = _screen(x[is_usual], y[is_usual], min(SCREENED, ports))
+            screened = is_usual & (weights >= min(weights.max(), 1e-6))
+            opened = _screen(x[screened], y[screened], min(SCREENED, ports))
         x = with_columns(x, ports)
         parts = (
             np.pad(x.T, ((0, 0), (0, padding))),
             np.pad(y, (0, padding)),
-            np.pad(np.ones(rows), (0, padding)),
+            np.pad(weights, (0, padding)),
             np.asarray(inputs),
             Quantiles.of(x, padding),
             np.asarray(noise_scale, np.float64),
@@ -65,6 +68,9 @@ class HybridData(NamedTuple):
     @property
     def rows(self) -> Array:
         return self.quantiles.rows
+
+    def mean(self, values: Rows) -> Array:
+        return self.weights @ values / jnp.maximum(self.weights.sum(), 1e-30)
 
 
 def with_columns(x: ArrayLike, ports: int) -> NDArray:

@@ -18,7 +18,7 @@ from jaxbnn.models.hybrid.moves.dynamics import SCATTERED_READS
 from jaxbnn.models.hybrid.prior import Hybrid
 from jaxbnn.models.hybrid.sampler import Alternating
 from jaxbnn.models.hybrid.state import HybridDensity
-from jaxbnn.models.hybrid.trend import MOST_TERMS
+from jaxbnn.models.hybrid.trend import MOST_BENDS, MOST_SLOPES
 from jaxbnn.models.void_draws import WithVoids
 from jaxbnn.models.voids import with_voids
 
@@ -39,7 +39,8 @@ class HybridModel(Model):
         draw = 4.0 * density.dense.size + 80 * density.slots + 8 * DIAGNOSED_ROWS
         columns = max(settings.inputs, density.dense.ports)
         draw += 24 * columns * density.pieces
-        terms = 2 * min(columns * density.pieces, MOST_TERMS)
+        terms = min(columns, MOST_SLOPES) + min(columns * density.pieces, MOST_BENDS)
+        terms *= bool(density.pieces)
         table = rows * (8.0 * columns + 4 * terms + 16)
         drawn = (settings.sampler.gradients + 1) * settings.batch_size
         laid_out = drawn if rows > SCATTERED_READS * drawn else rows
@@ -47,7 +48,8 @@ class HybridModel(Model):
             draw,
             table,
             (24.0 + 8 * bool(terms) + 24 * (settings.sampler.period > 1)) * rows,
-            96.0 * rows + 4 * (density.dense.ports + 5) * laid_out,
+            (72.0 + 8 * max(density.likelihood.row_variates, 3)) * rows
+            + 4 * (density.dense.ports + 6) * laid_out,
             settings.sampler.most_rounds,
         )
 

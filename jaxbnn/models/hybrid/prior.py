@@ -33,6 +33,8 @@ SLAB = (SLAB_PROBABILITY + (1 - SLAB_PROBABILITY) * SPIKE_OVER_SLAB**2) ** -0.5 
 
 # The trend.
 TREND_SCALES = 0.002, 8.0
+# For classes and counts. Rows that a plane parts would otherwise draw the slopes to their limit.
+LINKED_TREND_SCALES = 0.002, 1.0
 MOST_PIECES, MOST_RAMPS = 4, 512  # Along one input, and along all.
 
 # The corners.

@@ -11,13 +11,13 @@ import numpy as np
 from jax import Array
 
 from jaxbnn.core.arrays import Key, Scalar, Theta, select, stored_as
-from jaxbnn.core.augmentation import Augmented
+from jaxbnn.core.augmentation import Odds, RowForm
 from jaxbnn.core.data import Data
 from jaxbnn.core.program import QUICK_COMPILE, Pilot, Program, Record, Stage
 from jaxbnn.core.variates import random_words, uniform
 from jaxbnn.models.hybrid import warmup as warm
 from jaxbnn.models.hybrid.data import HybridData
-from jaxbnn.models.hybrid.moves import corners, dynamics, gates, hyperparameters, trend
+from jaxbnn.models.hybrid.moves import corners, dynamics, gates, hyperparameters, stretch, trend
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity, Position
 
 
@@ -25,7 +25,7 @@ from jaxbnn.models.hybrid.state import Frequencies, HybridDensity, Position
 class Held(NamedTuple):
     """What lasts from one pass over all rows to the next, if that is several sweeps later."""
 
-    rows: Augmented
+    rows: RowForm
     theta: Theta  # The one whose values the position has.
 
 
@@ -48,6 +48,7 @@ class Variates(NamedTuple):
     corners: Array
     noise: tuple[Array, Array]
     trend: Array
+    stretch: Array
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,11 @@ class HybridProgram(Program):
         first = dynamics.Dynamics.first(density.dense, normals)
         first = first._replace(step_factor=first.step_factor * self.step_scale)
         record = Record(self._parameters(position, data), one, one * jnp.inf, {})
-        held = Held(Augmented(*[data.y] * 3), position.theta) if self.period > 1 else None
+        held = (
+            Held(density.likelihood.row_form(*[data.y] * 4), position.theta)
+            if self.period > 1
+            else None
+        )
         return Chain(position, first, birth_share, held), record
 
     def sweep(
@@ -135,10 +140,11 @@ class HybridProgram(Program):
             (self.passes, density.slots, corners.VARIATES + skips_slots),
             *density.likelihood.variates(len(data.y)),
             trend.variates(data.basis) if data.basis else (0,),
+            (stretch.VARIATES,),
         )
-        *uniforms, for_noise, for_augmentation, for_trend = map(uniform, words)
+        *uniforms, for_noise, for_augmentation, for_trend, for_stretch = map(uniform, words)
         for_dense = dynamics.Variates(for_rows, for_coins, for_energies)
-        return Variates(for_dense, *uniforms, (for_noise, for_augmentation), for_trend)  # type: ignore[call-arg,arg-type]
+        return Variates(for_dense, *uniforms, (for_noise, for_augmentation), for_trend, for_stretch)  # type: ignore[call-arg,arg-type]
 
     def _power(self, data: HybridData, phase: warm.Phase) -> Scalar:
         """Of the likelihood."""
@@ -149,7 +155,7 @@ class HybridProgram(Program):
         u: Variates,
         chain: Chain,
         relative: Theta,
-        rows: Augmented,
+        rows: RowForm,
         data: HybridData,
         phase: warm.Phase,
     ) -> tuple[Chain, dict[str, Array]]:
@@ -165,13 +171,18 @@ class HybridProgram(Program):
 
         def with_pass() -> tuple[Position, Scalar, Scalar]:
             new, after, flips = gates.step(u.gates, self.flips, density, stale, rows, data, *flags)
-            return new, after - density.log_likelihood(old, rows, data), flips
+            return new, jnp.sum(after - density.log_likelihood(old, rows, data)), flips
 
         new, gain, flips = self._every_period(
             phase.sweep + 1, with_pass, lambda: (stale, jnp.zeros(()), jnp.zeros((), int))
         )
         moved, is_sound = dynamics.judge(
-            chain.dynamics, moved, info, gain, data.rows, self.step_scale
+            chain.dynamics,
+            moved,
+            info,
+            gain,
+            jnp.maximum(data.rows, data.weights.sum()),
+            self.step_scale,
         )
         new = select(is_sound, new, old._replace(theta=held.theta) if held else old)
         if held:
@@ -190,22 +201,30 @@ class HybridProgram(Program):
         u: Variates,
         chain: Chain,
         frequencies: Frequencies,
-        rows: Augmented,
+        rows: RowForm,
         data: HybridData,
         phase: warm.Phase,
     ) -> tuple[Chain, Scalar]:
         """Redraw the trend and the corners, in whose weights the augmented rows are normal."""
         position, share = chain.position, chain.birth_share
         noise = self.density.row_noise(position, data)
-        precisions = rows.precisions / noise**2 * self._power(data, phase)
-        augmented = rows.targets - noise * rows.shifts, precisions
+        normal = rows.as_normal(u.noise[1], position.f)
+        precisions = normal.curvatures(position.f, noise) * self._power(data, phase)
+        augmented = normal.targets - noise * normal.shifts, precisions
         if data.basis:
-            position = trend.step(u.trend, position, augmented, data.basis)
+            position = trend.step(
+                u.trend, position, augmented, data.basis, self.density.trend_scales
+            )
         position, turnover = corners.run(
             u.corners, self.visits, position, augmented, frequencies, share * phase.has_births, data
         )
         share = jnp.where(phase.tunes_births, warm.birth_share(position.corners, data), share)
-        return chain._replace(position=position, birth_share=share), turnover
+        if isinstance(rows, Odds):
+            power = self._power(data, phase)
+            stretched = stretch.step(u.stretch, self.density, position, rows, power)
+            position = select(phase.free_scales[0], stretched, position)
+        held = chain.held and chain.held._replace(theta=position.theta)
+        return Chain(position, chain.dynamics, share, held), turnover
 
     def _record(self, position: Position, statistics: dict[str, Array], data: HybridData) -> Record:
         density, is_used = self.density, position.gates.is_used
@@ -221,8 +240,8 @@ class HybridProgram(Program):
             watched += fresh - position.dense_values[data.diagnosed]
         return Record(
             self._parameters(position, data),
-            jnp.sqrt(data.is_real @ density.row_noise(position, data) ** 2 / data.rows),
-            data.is_real @ density.likelihood.residuals(data.y, position.f) ** 2 / data.rows,
+            jnp.sqrt(data.mean(density.row_noise(position, data) ** 2)),
+            data.mean(density.likelihood.residuals(data.y, position.f) ** 2),
             statistics,
             watched,
             position.shape,

@@ -69,7 +69,7 @@ def simulate(
     ]
     if density.pieces:
         basis = Basis.of(np.asarray(x, np.float32), density.pieces)
-        weights = rng.normal(0, np.exp(log_uniform(prior.TREND_SCALES, 2))[:, basis.kinds])
+        weights = rng.normal(0, np.exp(log_uniform(density.trend_scales, 2))[:, basis.kinds])
         constant, trend = basis.written(weights)
         parameters[3] += constant
         parameters += trend

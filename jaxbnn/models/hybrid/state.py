@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxbnn.core.arrays import Rows, Scalar, Theta, stored_as
-from jaxbnn.core.augmentation import Augmented
+from jaxbnn.core.augmentation import RowForm
 from jaxbnn.core.likelihood import Likelihood, Shape
 from jaxbnn.core.noise import noise_from_log
 from jaxbnn.likelihoods.normal import Normal
@@ -98,13 +98,17 @@ class HybridDensity:
         dense = Dense(own.most_inputs, own.depth, own.width, largest_tilt)
         return cls(dense, own.corners, learns_noise, pieces=own.pieces or 0)
 
+    @property
+    def trend_scales(self) -> tuple[float, float]:
+        return prior.TREND_SCALES if self.likelihood.is_additive else prior.LINKED_TREND_SCALES
+
     def row_noise(self, position: Position, data: HybridData) -> Rows:
         return self.noise(position.log_noise, data) * jnp.exp(position.tilts)
 
-    def log_likelihood(self, position: Position, rows: Augmented, data: HybridData) -> Scalar:
-        """Up to a constant, at a given noise."""
+    def log_likelihood(self, position: Position, rows: RowForm, data: HybridData) -> Rows:
+        """Up to a constant, at a given noise. Subtracting two sums would lose a gain in float32."""
         noise = self.noise(position.log_noise, data)
-        return rows.log_likelihood(position.f, noise, position.tilts).sum()
+        return rows.log_likelihood(position.f, noise, position.tilts)
 
     def with_dense(
         self, position: Position, theta: Theta, gates: Gates, data: HybridData

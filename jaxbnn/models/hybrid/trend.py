@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from jaxbnn.core.arrays import Rows, stored_as
 from jaxbnn.core.network import matmul
 
-MOST_TERMS = 64  # Principal components, of the slopes and of the bends each.
+MOST_SLOPES, MOST_BENDS = 256, 64  # Principal components.
 COMPONENT_ROWS = 8192  # Enough to find them.
 BEND_SIZE = 3.0  # Of a whole curve's rise. A slope rises about as much over an input's range.
 
@@ -72,7 +72,8 @@ class Basis(NamedTuple):
         for_slopes = np.greater(counts, 1) / np.where(spreads > 0, spreads, 1)
         for_bends = np.repeat(np.greater(counts, 2) * BEND_SIZE / np.sqrt(pieces), pieces)
         ramps = _ramps(knots, some, np)
-        slopes, rises = _components(some, for_slopes), _components(ramps, for_bends)
+        slopes = _components(some, for_slopes)[-MOST_SLOPES:]
+        rises = _components(ramps, for_bends)[-MOST_BENDS:]
         kinds = np.repeat([0, 1], [len(slopes), len(rises)])
         slopes, rises = (
             np.pad(slopes, [(0, len(rises)), (0, 0)]),
@@ -115,6 +116,6 @@ def _ramps(knots: Any, x: Any, xp: Any) -> Any:
 
 
 def _components(features: NDArray, sizes: NDArray) -> NDArray:
-    """(terms, features) loadings of the leading principal components of the resized features."""
+    """(terms, features) loadings of the resized features' principal components, ascending."""
     centred = sizes[:, None] * (features - features.mean(axis=1, keepdims=True))
-    return np.linalg.eigh(centred @ centred.T)[1].T[-MOST_TERMS:] * sizes
+    return np.linalg.eigh(centred @ centred.T)[1].T * sizes

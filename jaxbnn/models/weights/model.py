@@ -40,7 +40,7 @@ class WeightModel(Model):
 
     def density(self, settings: Settings) -> WeightDensity:
         given = settings.network, settings.prior, settings.rows, settings.learns_noise
-        return WeightDensity(*given, likelihood=settings.likelihood)
+        return WeightDensity(*given, likelihood=settings.likelihood, weight=settings.weight or 1.0)
 
     def memory(self, settings: Settings) -> Memory:
         rows, network = settings.rows, settings.network

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Annotated, Any, ClassVar, Self
 
 from jaxbnn.core.likelihood import Likelihood
-from jaxbnn.core.model import Sampler, Settings
+from jaxbnn.core.model import WHOLE_WEIGHTS, Sampler, Settings
 from jaxbnn.core.program import Program
 from jaxbnn.core.rows import LANES
 from jaxbnn.likelihoods.normal import Normal
@@ -65,11 +65,12 @@ class StochasticGradient(Sampler):
     def complete(self, settings: Settings) -> Self:
         rows, is_one = settings.rows, settings.inputs == 1
         is_suited = units.suits(settings.network, settings.prior, settings.likelihood, rows)
+        is_suited &= not settings.weight
         if not is_suited and self.unit_steps:
             raise ValueError(
                 "Unit moves need spike_slab, adaptive, layered, or a mixture or relaxed prior "
                 f"with a very narrow spike; two unclipped layers of at most {units.WIDEST} units; "
-                "and the normal likelihood. Leave unit_steps out."
+                "and the normal likelihood, with no weights but repeats. Leave unit_steps out."
             )
         # With several inputs a step reads all rows, which only a short table can afford.
         steps = self.unit_steps
@@ -296,7 +297,11 @@ class PointEstimator(Sampler):
     default_warmup = 5000
     moves_masks = True
     program_type: ClassVar[type[DescentProgram]]
-    complete = _with_start
+
+    def complete(self, settings: Settings) -> Self:
+        if settings.weight:
+            raise ValueError(f"{self.name} {WHOLE_WEIGHTS}")
+        return _with_start(self, settings)
 
     def accepts(self, likelihood: Likelihood) -> bool:
         return isinstance(likelihood, Normal)

@@ -39,12 +39,17 @@ class WeightDensity:
     learns_noise: bool
     alignment: int = 1
     likelihood: Likelihood = field(default_factory=Normal)
+    weight: float = 1.0  # About the rows' mean.
 
     @property
     def layered(self) -> Network:
         """The network, for moves that need its layers. Settings keep custom ones from those."""
         assert isinstance(self.network, Network)
         return self.network
+
+    @property
+    def counted_rows(self) -> int:
+        return math.ceil(self.rows * min(self.weight, 1))
 
     def theta(self, position: Coordinates) -> Theta:
         return position[: self.network.size]
@@ -74,11 +79,16 @@ class WeightDensity:
         return position.at[self.network.size].set(log_noise) if self.learns_noise else position
 
     def observed(self, position: Coordinates, batch: Data) -> Observed:
-        return Observed(self.likelihood, batch.y, self.noise(position, batch), self.shape(position))
+        parameters = self.noise(position, batch), self.shape(position)
+        weights = 1.0 if batch.weights is None else batch.weights
+        return Observed(self.likelihood, batch.y, *parameters, weights)
 
     def mean_squared_error(self, position: Coordinates, batch: Data) -> Scalar:
         f = self.network.apply(self.theta(position), batch.x)
-        return jnp.mean(self.likelihood.residuals(batch.y, f) ** 2)
+        squares = self.likelihood.residuals(batch.y, f) ** 2
+        if batch.weights is None:
+            return jnp.mean(squares)
+        return jnp.sum(batch.weights * squares) / jnp.maximum(batch.weights.sum(), 1e-30)
 
     def monitored_error(self, position: Coordinates, data: Data) -> Scalar:
         """The same on evenly spaced rows; NaN if the chain has diverged."""

@@ -143,7 +143,7 @@ def test_with_rows_that_do_not_count_the_sampler_returns_the_prior(monkeypatch):
 
     def without_rows(*arguments):
         data = prepare(*arguments)
-        return data._replace(is_real=0 * data.is_real)
+        return data._replace(weights=0 * data.weights)
 
     monkeypatch.setattr(HybridData, "of", without_rows)
     assert_sampler_matches(np.ones_like(reference()[1]))

@@ -39,11 +39,12 @@ def step(
     placed = jax.vmap(ramps.place, (0, None))(position.marks, data.quantiles)
     constant = weights.slots[-1]
     f = constant + data.design.total(placed, weights.slots[:-1]) + table.terms @ weights.terms
-    by_row = table.y, table.is_real, table.is_usual, f, density.tilts(position, data)[table.bins]
+    by_row = table.y, table.weights, table.is_usual, f, density.tilts(position, data)[table.bins]
     parameters = density.learns_noise, data.noise_scale, position.log_noise, position.shape
     fit = Fit(*by_row, constant, density.prior.largest_scale, *parameters)
-    log_noise, shape, lift, rows = density.likelihood.redraw(variates[:2], fit, trial)
-    position, rows = position._replace(log_noise=log_noise, shape=shape), rows.only(table.is_real)
+    log_noise, shape, lift, form = density.likelihood.redraw(variates[:2], fit, trial)
+    position = position._replace(log_noise=log_noise, shape=shape)
+    rows = form.weighted(table.weights).as_normal(variates.rows, f + lift)
     noise = density.noise(position, data)
     if position.tilt is not None:
         moved = _move_tilt(

@@ -53,6 +53,7 @@ class Pivot(NamedTuple):
 
 def step(
     constant: Scalar,
+    gains: Rows,
     residuals: Rows,
     placed: corners.Placed,
     candidates: Candidates,
@@ -62,8 +63,12 @@ def step(
     log_bands: Float[Array, " bands"],
     x: Float[Array, "inputs rows"],
 ) -> tuple[tuple[Scalar, Rows], tuple[Array, Array, Array]]:
-    """The new constant and residuals, then each slot's candidate, band and weight."""
+    """The new constant and `gains`, then each slot's candidate, band and weight.
+
+    `gains` are what f has gained since it left these `residuals`. Both are over the noise.
+    """
     slots, is_present = len(normals), candidates.present_weights != 0
+    rows = x, root_precision, residuals - gains
     tethers, draws = jnp.vstack([normals[:, :2], normals[0, 2:]]).T
 
     def features(x: Array, root_precision: Array, residuals: Array) -> Array:
@@ -74,7 +79,7 @@ def step(
         own = features(x, *(is_counted * part for part in rows))
         return jnp.einsum("in,jn->ij", own, own, precision="highest")
 
-    products = _tethered(sum_rows(gram, x, root_precision, residuals), is_present, tethers)
+    products = _tethered(sum_rows(gram, *rows), is_present, tethers)
     variance = 1 / (products.gram[-1, -1] + CONSTANT_SCALE**-2)
     first = Pivot(products.gram[-1], products.pulls[-1] - constant / CONSTANT_SCALE**2, variance)
     _, (pivots, chosen, bands, *coefficients) = together.short_scan(
@@ -88,10 +93,10 @@ def step(
         for own, last in zip(coefficients, (1, 0), strict=True)
     )
     changes = _draw_changes(draws, pivots, directions, swaps)
-    left = jnp.append(-jnp.sum(swaps + changes[:, None] * directions, axis=0), 1)
-    residuals = map_rows(lambda *rows: matmul(left, features(*rows)), x, root_precision, residuals)
+    added = jnp.append(jnp.sum(swaps + changes[:, None] * directions, axis=0), 0)
+    gains += map_rows(lambda *own: matmul(added, features(*own)), *rows)
     weights = (bands > 0) * (candidates.present_weights.sum(axis=1) + changes[1:])
-    return (constant + changes[0], residuals), (chosen, bands, weights)
+    return (constant + changes[0], gains), (chosen, bands, weights)
 
 
 def scores(
@@ -112,7 +117,7 @@ def scores(
     variances = 1 / (jnp.maximum(norm + 2 * overlaps + squares, 0) + priors)
     left = pull + pulls - weight * (squares + overlaps + priors)
     swapped = weight * (2 * pulls - weight * (squares + priors))
-    filled = 0.5 * (swapped + left**2 * variances + jnp.log(variances * priors))
+    filled = 0.5 * (swapped + left * (left * variances) + jnp.log(variances * priors))
     return jnp.append(-weight * (pull + 0.5 * weight * norm), filled), left, variances
 
 

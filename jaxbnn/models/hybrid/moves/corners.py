@@ -29,7 +29,8 @@ NO_PRECISION = 1e-16
 
 class State(NamedTuple):
     corners: Corners
-    residuals: Array  # Of each row, over its noise.
+    residuals: Rows  # Of each row before the passes, over its noise.
+    gains: Rows  # Of f since, in those units. A residual may be too large to keep their digits.
 
 
 def run(
@@ -45,8 +46,7 @@ def run(
 
     To skip slots, `uniforms` needs a further column. Also returns the turnover.
     """
-    targets = augmented[0] - (position.f - position.corner_values)
-    # The residuals must carry f at rows that do not count, too.
+    # The gains must carry f at rows that do not count, too.
     roots = jnp.sqrt(jnp.maximum(augmented[1], NO_PRECISION))
     given = roots, position.gates.shares(data), frequencies, birth_share, data
 
@@ -55,11 +55,10 @@ def run(
             return step(own, state, *given)
         return step_some(own[:visits, :-1], own[:, -1], state, *given)
 
-    first = State(position.corners, (targets - position.corner_values) * given[0])
-    (corners, residuals), changed = jax.lax.scan(one_pass, first, uniforms)
-    return position._replace(
-        corners=corners, corner_values=targets - residuals / roots
-    ), changed.mean()
+    first = State(position.corners, (augmented[0] - position.f) * roots, jnp.zeros_like(roots))
+    (corners, _, gains), changed = jax.lax.scan(one_pass, first, uniforms)
+    values = position.corner_values + gains / roots
+    return position._replace(corners=corners, corner_values=values), changed.mean()
 
 
 def step(
@@ -87,27 +86,31 @@ def step(
     def visit(index: Array, carry: tuple) -> tuple:
         *fit, results = carry
         own = jax.tree.map(lambda leaf: leaf[index], by_block)
-        fit, new = block.step(*fit, *own, root_precision, frequencies.bands, data.x)  # type: ignore[call-arg,assignment]
+        fit, new = block.step(
+            *fit, state.residuals, *own, root_precision, frequencies.bands, data.x
+        )  # type: ignore[call-arg,assignment]
         return *fit, jax.tree.map(lambda part, one: part.at[index].set(one), results, new)
 
     zeros = jnp.zeros((len(uniforms) // BLOCK, BLOCK), int)
-    first = state.corners.constant, state.residuals, (zeros, zeros, zeros.astype(float))
+    first = state.corners.constant, state.gains, (zeros, zeros, zeros.astype(float))
     with jax.named_scope("blocks"):
-        constant, residuals, results = together.repeat(-(-active // BLOCK), visit, first)
+        constant, gains, results = together.repeat(-(-active // BLOCK), visit, first)
     chosen, band, weights = (result.reshape(-1, 1) for result in results)
     columns = jnp.where(np.arange(KEPT + 1) < KEPT, np.arange(KEPT + 1), KEPT + chosen)
     faces = Faces(*(jnp.take_along_axis(marks, columns, axis=1) for marks in candidates.faces))
     is_new = (np.arange(CANDIDATES) == chosen) & (band > 0)
     changed = jnp.any(is_new != (candidates.present_weights != 0), axis=1).mean()
-    return State(Corners(faces, band[:, 0], weights[:, 0], constant), residuals), changed
+    return State(
+        Corners(faces, band[:, 0], weights[:, 0], constant), state.residuals, gains
+    ), changed
 
 
 def step_some(uniforms: Array, for_slots: Array, state: State, *given: Any) -> tuple[State, Array]:
     """`step` on as many random slots as `uniforms` has rows. `for_slots` has one for every slot."""
     chosen, whole = jnp.argsort(for_slots)[: len(uniforms)], state.corners
     some = jax.tree.map(lambda leaf: leaf[chosen] if leaf.ndim else leaf, whole)
-    (moved, residuals), changed = step(uniforms, state._replace(corners=some), *given)
+    (moved, *rows), changed = step(uniforms, state._replace(corners=some), *given)
     whole = jax.tree.map(
         lambda old, new: old.at[chosen].set(new) if old.ndim else new, whole, moved
     )
-    return State(whole, residuals), changed
+    return State(whole, *rows), changed

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import UInt32
 
-from jaxbnn.core.arrays import Flag, Scalar, Theta, stored_as
-from jaxbnn.core.augmentation import Augmented
+from jaxbnn.core.arrays import Flag, Rows, Scalar, Theta, stored_as
+from jaxbnn.core.augmentation import RowForm
 from jaxbnn.core.variates import GAMMA_TRIES, gamma, uniform
 from jaxbnn.mcmc import coin_sghmc, langevin, sghmc
 from jaxbnn.mcmc.sghmc import LEAST_CURVATURE_A_UNIT
@@ -72,7 +72,7 @@ def step(
     position: Position,
     prior_scales: Theta,
     dynamics: Dynamics,
-    augmented: Augmented,
+    augmented: RowForm,
     data: HybridData,
     learning_rate: Scalar,
     power: Scalar,
@@ -85,17 +85,17 @@ def step(
     noise = jnp.float32(density.noise(position.log_noise, data))
     stratum, batch_size = rows // variates.rows.shape[1], variates.rows.shape[1]
     drawn = stratum * jnp.arange(batch_size, dtype=jnp.uint32) + variates.rows % stratum
-    x, *columns = data.x, position.f - position.dense_values, *augmented
+    x, *columns = data.x, position.f - position.dense_values, *jax.tree.leaves(augmented)
     if rows > SCATTERED_READS * drawn.size:  # Lay out only the rows that were drawn.
         x, *columns = (part[..., drawn.ravel()] for part in (x, *columns))
         drawn = jnp.arange(drawn.size, dtype=jnp.uint32).reshape(drawn.shape)
     table = jnp.vstack([dense.read(x, position.gates.ports), *columns], dtype=jnp.float32).T
     measured, batches = jnp.split(drawn, [_measured_batches(batch_size)])
 
-    def take(chosen: Array) -> tuple[Array, Array, Augmented, Array, Array]:
+    def take(chosen: Array) -> tuple[Array, Array, RowForm, Array, Array]:
         batch = (table if stratum == 1 else table.at[chosen].get(mode="promise_in_bounds")).T
         weight = jnp.float32(power * rows / batch.shape[1])
-        return batch[:-4], batch[-4], Augmented(*batch[-3:]), noise, weight
+        return batch[:-5], batch[-5], type(augmented)(*batch[-4:]), noise, weight
 
     def packed(vector: Array) -> Any:
         return dense.packed(dense.unflatten(vector))
@@ -118,11 +118,7 @@ def step(
     direction, stiffest = metric.stiffest(dense, sensitivity, scale, roots, dynamics.direction)
     largest = jnp.maximum(average(dynamics.largest_curvature, stiffest), stiffest / SUDDEN_GROWTH)
 
-    # A known noise may not match the residuals, which are what makes minibatch gradients vary.
-    misfit: Array | float = 1.0
-    if not density.learns_noise:
-        squares = augmented.precisions @ augmented.scores(position.f, noise) ** 2
-        misfit = squares / jnp.maximum(augmented.precisions.sum(), 1)
+    misfit = _misfit(density, position.f, noise, augmented, data.weights)
     gradient_noise = jnp.asarray((stratum - 1) * misfit * power, jnp.float32)
     bounded = jnp.maximum(largest, LEAST_CURVATURE_A_UNIT * dense.width)
     step_size = sghmc.largest_step_size(bounded, gradient_noise) * dynamics.step_factor
@@ -162,6 +158,14 @@ def judge(
         momentum=jnp.where(is_sound, new.momentum, -old.momentum),
         step_factor=jnp.minimum(new.step_factor * factor, step_scale).astype(jnp.float32),
     ), is_sound
+
+
+def _misfit(density: HybridDensity, f: Rows, noise: Scalar, rows: RowForm, weights: Rows) -> Scalar:
+    """The variance of the rows' gradients over their curvature. A learned noise matches them."""
+    if density.learns_noise:
+        return weights @ weights / jnp.maximum(weights.sum(), 1)
+    pulls = jax.grad(lambda f: rows.log_likelihood(f, noise, 0.0).sum())(f)
+    return pulls @ pulls / jnp.maximum(rows.curvatures(f, noise).sum(), 1)
 
 
 def _reheated(variates: Variates, dense: Dense, momentum: Theta) -> list[Array]:

@@ -9,7 +9,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxbnn.core.arrays import Flag, select
-from jaxbnn.core.augmentation import Augmented
+from jaxbnn.core.augmentation import RowForm
 from jaxbnn.core.variates import choose, normal
 from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.data import HybridData
@@ -47,7 +47,7 @@ def step(
     tries: int,
     density: HybridDensity,
     position: Position,
-    rows: Augmented,
+    rows: RowForm,
     data: HybridData,
     is_trial: Flag,
     is_exact: Flag,
@@ -55,12 +55,12 @@ def step(
     """Bring the dense part's values up to date, then try flips, with a row of variates each.
 
     An opened gate draws its weights and rate from the prior, which then cancels in the ratio. Also
-    returns the log-likelihood before the flips, and how many were accepted.
+    returns the rows' log-likelihoods before the flips, and how many were accepted.
 
     Unless `is_exact`, gates only open, or in a trial only close: see `warmup`.
     """
     corners, noise = position.corners, density.noise(position.log_noise, data)
-    curvature = rows.precisions / noise**2
+    curvature = rows.curvatures(position.f, noise)
     is_exact |= is_trial & (data.rows < LEAST_TRIAL_ROWS)
     faces = jnp.zeros(len(data.x)).at[corners.faces.input].add(corners.is_present)
 
@@ -71,7 +71,7 @@ def step(
         theta, gates = select(is_first, (old.theta, old.gates), (theta, gates))
         new = density.with_dense(old, theta, gates, data)
         value = density.log_likelihood(new, rows, data)
-        is_accepted = jnp.log(variates.accept) < value - old_value + log_ratio
+        is_accepted = jnp.log(variates.accept) < jnp.sum(value - old_value) + log_ratio
         closes = (gates.is_used.sum() < old.gates.is_used.sum()) & gates.is_used.any()
         centre = curvature @ old.dense_values / curvature.sum()
         effect, variation = (
@@ -84,7 +84,7 @@ def step(
         kept = select(is_first | is_flipped, (new, value), (old, old_value))
         return kept, jnp.where(is_first, value, first_value), flips + is_flipped
 
-    first = (position, jnp.zeros(())), jnp.zeros(()), jnp.zeros((), int)
+    first = (position, jnp.zeros_like(data.y)), jnp.zeros_like(data.y), jnp.zeros((), int)
     (position, _), first_value, flips = jax.lax.fori_loop(0, 1 + tries, flip, first)
     return position, first_value, flips
 

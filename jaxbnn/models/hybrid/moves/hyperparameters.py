@@ -9,7 +9,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from jaxbnn.core.arrays import Theta
-from jaxbnn.core.augmentation import Augmented, Trial
+from jaxbnn.core.augmentation import RowForm, Trial
 from jaxbnn.core.likelihood import Fit
 from jaxbnn.core.variates import GAMMA_TRIES, along_lattice, gamma
 from jaxbnn.models.hybrid import prior
@@ -60,10 +60,10 @@ def draw_noise(
     position: Position,
     data: HybridData,
     trial: Trial,
-) -> tuple[Position, Augmented]:
+) -> tuple[Position, RowForm]:
     """The likelihood's own move. The rest of the sweep sees the rows that it returns."""
     own = position.corners
-    rows = data.y, data.is_real, data.is_usual, position.f, position.tilts
+    rows = data.y, data.weights, data.is_usual, position.f, position.tilts
     noise = density.learns_noise, data.noise_scale, position.log_noise, position.shape
     fit = Fit(*rows, own.constant, prior.CONSTANT_SCALE, *noise)
     log_noise, shape, lift, augmented = density.likelihood.redraw(uniforms, fit, trial)
@@ -73,7 +73,7 @@ def draw_noise(
         corners=own._replace(constant=own.constant + lift),
         corner_values=position.corner_values + lift,
     )
-    return moved, augmented.only(data.is_real)
+    return moved, augmented.weighted(data.weights)
 
 
 def rate_variates(density: HybridDensity) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn.core.arrays import Rows, Scalar, Theta, stored_as
-from jaxbnn.core.augmentation import Augmented
+from jaxbnn.core.augmentation import Augmented, RowForm
 from jaxbnn.core.network import matmul
 from jaxbnn.models.hybrid.dense import Dense
 
@@ -34,7 +34,7 @@ class Sensitivity(NamedTuple):
         theta: Theta,
         inputs: Array,
         offsets: Rows,
-        rows: Augmented,
+        rows: RowForm,
         noise: Scalar,
         weight: Scalar,
     ) -> Self:
@@ -42,13 +42,15 @@ class Sensitivity(NamedTuple):
         layers = dense.unflatten(theta)
         sources = dense.activations(layers, inputs)
         values, tilts = dense.outputs(layers, sources[-1])
-        root_precision = jnp.sqrt(rows.precisions) / noise * jnp.exp(-tilts)
-        # Alternating signs cancel the products of the two outputs' scores.
-        signs = 1 - 2 * (jnp.arange(len(offsets)) % 2)
-        steepness = 1 - (tilts / dense.largest_tilt) ** 2 if dense.largest_tilt else 0
-        errors = rows.targets - values - offsets
-        for_tilt = steepness * jnp.hypot(rows.precisions > 0, root_precision * errors)
-        slopes = [jnp.stack([root_precision, signs * for_tilt]) * jnp.sqrt(weight)]
+        f, for_tilt = values + offsets, jnp.zeros_like(values)
+        root_precision = jnp.sqrt(rows.curvatures(f, noise * jnp.exp(tilts)))
+        if dense.largest_tilt:
+            assert isinstance(rows, Augmented)
+            counts = jnp.sqrt(rows.weights * (rows.precisions > 0))
+            for_tilt = jnp.hypot(counts, root_precision * (rows.targets - f))
+            # Alternating signs cancel the products of the two outputs' scores.
+            for_tilt *= (1 - 2 * (jnp.arange(len(f)) % 2)) * (1 - (tilts / dense.largest_tilt) ** 2)
+        slopes = [jnp.stack([root_precision, for_tilt]) * jnp.sqrt(weight)]
         for layer, source in zip(layers[:0:-1], sources[:0:-1], strict=True):
             is_open = (source > 0) & ~dense.is_constant[:, None]
             slopes.insert(0, jnp.where(is_open, matmul(layer.T, slopes[0]), 0))

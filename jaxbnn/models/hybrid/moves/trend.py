@@ -31,6 +31,7 @@ def step(
     position: Position,
     augmented: tuple[Rows, Rows],
     basis: Basis,
+    limits: tuple[float, float] = TREND_SCALES,
 ) -> Position:
     """Given the rows' pseudo-targets and precisions. The constant is redrawn as one more term."""
     own, (targets, precisions) = position.trend, augmented
@@ -59,7 +60,7 @@ def step(
         factor = jnp.linalg.cholesky(precision, symmetrize_input=False)
         whitened = solve_triangular(factor, pulls - prior * old, lower=True)
         terms = 0.5 * (whitened**2 - prior * old**2) - logs - jnp.log(jnp.diagonal(factor))
-        low, high = np.log(TREND_SCALES)
+        low, high = np.log(limits)
         is_inside = jnp.all((low <= log_scales) & (log_scales <= high))
         return jnp.where(is_inside, terms.sum(), -jnp.inf), factor, whitened
 

@@ -133,7 +133,7 @@ class LangevinProgram(Program):
         momentum_key, batch_key, power_key, places_key = jax.random.split(rng_key, 4)
         moves = jnp.maximum(chain.totals.moves, 1)
         error = chain.totals.squared_error / moves
-        is_sound = error < health.tolerated_error(chain.expected_error, density.rows)
+        is_sound = error < health.tolerated_error(chain.expected_error, density.counted_rows)
         if self.kernel.HAS_MOMENTUM:
             hottest = health.tolerated_temperature(moves * self._moving_weights)
             is_sound &= chain.totals.temperature / moves < hottest
@@ -225,7 +225,7 @@ class LangevinProgram(Program):
             jnp.maximum(own.error, self.density.noise(own.state.position, data) ** 2)
             for own in (old, new)
         )
-        is_burst = health.is_burst(before, after, self.density.rows)
+        is_burst = health.is_burst(before, after, self.density.counted_rows)
         is_burst = jnp.where(jnp.isfinite(after), is_burst, self.undoes_divergence)
         tuning = old.tuning._replace(
             step_factor=RETREAT * old.tuning.step_factor, step_size=RETREAT * old.tuning.step_size

@@ -45,7 +45,8 @@ def measure_curvature(
     if not density.prior.has_few_paths(network):
         data = data.take(slice(None, None, math.ceil(density.rows / MEASURED_ROWS)))
     observed = density.observed(position, data)
-    columns = data.x, data.y, observed.curvature * observed.noise**2
+    weights = jnp.broadcast_to(observed.weights, data.y.shape)
+    columns = data.x, data.y, weights, observed.curvature * observed.noise**2
     if isinstance(network, CustomNetwork):
         at_once = max(1, GRADIENT_ENTRIES_AT_ONCE // network.size)
         total = partial(_row_by_row_sums, network, theta, observed)
@@ -64,7 +65,8 @@ def measure_curvature(
 
 def position_scale(density: WeightDensity, precision: Array, variance: Array) -> Array:
     """Each coordinate's conditional posterior standard deviation, given its prior `variance`."""
-    return density.join(jax.lax.rsqrt(precision + 1 / variance), (2 * density.rows + 2) ** -0.5)
+    for_extras = (2 * density.rows * density.weight + 2) ** -0.5
+    return density.join(jax.lax.rsqrt(precision + 1 / variance), for_extras)
 
 
 def largest_curvature(
@@ -104,6 +106,7 @@ def _sums(
     is_real: Array,
     x: Array,
     y: Rows,
+    weights: Rows,
     curvature: Rows,
 ) -> tuple[Array, Array, list[Array]]:
     """Sums over rows of f's squared gradient, of that times r², and of squared activations."""
@@ -111,8 +114,8 @@ def _sums(
     outputs = affine(layers[-1], activations[-1])[0]
     # The derivatives of f by each layer's (units, rows) inputs, from the last layer down.
     slopes = [jnp.where(outputs == network.clipped(outputs), is_real, 0)[None]]
-    for (weights, _), source in zip(layers[:0:-1], activations[:0:-1], strict=True):
-        slopes.insert(0, jnp.where(source > 0, matmul(weights.T, slopes[0]), 0))
+    for (matrix, _), source in zip(layers[:0:-1], activations[:0:-1], strict=True):
+        slopes.insert(0, jnp.where(source > 0, matmul(matrix.T, slopes[0]), 0))
     squares = [source**2 for source in activations]
 
     def total(row_weights: Rows) -> Array:
@@ -122,7 +125,7 @@ def _sums(
             for each, square in zip(weighted, squares, strict=True)
         )
 
-    roughness = _roughness(observed._replace(y=y), network.clipped(outputs))
+    roughness = _roughness(observed._replace(y=y, weights=weights), network.clipped(outputs))
     return (
         total(curvature),
         total(roughness),
@@ -137,10 +140,11 @@ def _row_by_row_sums(
     is_real: Array,
     x: Array,
     y: Rows,
+    weights: Rows,
     curvature: Rows,
 ) -> Array:
     """The first two of `_sums`, for any function. It may be undefined at rows that pad."""
-    roughness = _roughness(observed._replace(y=y), network.apply(theta, x))
+    roughness = _roughness(observed._replace(y=y, weights=weights), network.apply(theta, x))
     gradient = jax.grad(lambda theta, row: network.apply(theta, row[None])[0])
     squares = jnp.where(is_real[:, None], jax.vmap(gradient, (None, 0))(theta, x) ** 2, 0)
     return matmul(jnp.where(is_real, jnp.stack([curvature, roughness]), 0), squares)

@@ -48,6 +48,7 @@ class Start:
         if kind == "units" or (kind == "auto" and has_units and settings.inputs == 1):
             return cls("units", steps or (UNIT_STEPS if settings.inputs == 1 else STEPS))
         is_possible = isinstance(network, Network) and settings.likelihood.is_additive
+        is_possible &= not settings.weight
         ramps = most_ramps(network, prior) if is_possible else 0
         if kind == "auto":
             kind = (
@@ -56,8 +57,8 @@ class Start:
         if kind == "atoms" and not is_possible:
             raise ValueError(
                 "start='atoms' writes ramps that fit y into the layers of a jaxbnn.Network, so it "
-                "cannot start a CustomNetwork, or a fit in which y is not f plus noise. "
-                "Use start='adam'."
+                "cannot start a CustomNetwork, or a fit in which y is not f plus noise, or whose "
+                "weights are not repeats. Use start='adam'."
             )
         if kind == "atoms" and ramps == 0:
             raise ValueError(
