@@ -147,7 +147,8 @@ def assert_hybrid_matches(program, data):
     truth = weighted(values[0], logs @ (np.ones(6) if data.weights is None else data.weights))
     run = Engine().run(program, data, chains=2, warmup=200, draws=12_000, seed=0).draws
     shape = np.zeros((2, 12_000, 0)) if run.shape is None else run.shape
-    found = features(HybridDraws.of(2, density.dense, run.parameters), shape)[0]
+    found, f, _ = features(HybridDraws.of(2, density.dense, run.parameters), shape)
+    assert abs(run.diagnosed[..., 0] - f[..., 0]).max() < 0.01, "the carried f has drifted"
     ours, spread = moments(found), np.sqrt(truth.variance)
     errors = np.hypot(ours.mean_error, truth.mean_error)
     shifts = (ours.mean - truth.mean) / errors

@@ -52,6 +52,9 @@ class Corners(NamedTuple):
     def placed(self, quantiles: Quantiles) -> Placed:
         return place(self.faces._replace(side=self.faces.side * self.is_present), quantiles)
 
+    def at(self, quantiles: Quantiles, x: Float[Array, "columns rows"]) -> Rows:
+        return self.constant + total(self.placed(quantiles), self.weights, x)
+
     @property
     def is_present(self) -> Array:
         return (self.faces.side != 0) & (self.band > 0)[:, None]

@@ -221,7 +221,7 @@ class HybridProgram(Program):
         share = jnp.where(phase.tunes_births, warm.birth_share(position.corners, data), share)
         if isinstance(rows, Odds):
             power = self._power(data, phase)
-            stretched = stretch.step(u.stretch, self.density, position, rows, power)
+            stretched = stretch.step(u.stretch, self.density, position, rows, power, data)
             position = select(phase.free_scales[0], stretched, position)
         held = chain.held and chain.held._replace(theta=position.theta)
         return Chain(position, chain.dynamics, share, held), turnover

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from jaxbnn.core.arrays import Scalar, Theta
 from jaxbnn.core.augmentation import Trial
-from jaxbnn.models.hybrid.corners import FACES, Corners, Faces, total
+from jaxbnn.models.hybrid.corners import FACES, Corners, Faces
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
 from jaxbnn.models.hybrid.trend import Terms
@@ -105,7 +105,7 @@ def adopted(density: HybridDensity, found: Position, data: HybridData) -> Positi
     own = found.corners._replace(
         faces=faces._replace(width=mark_from_width(faces.width, data.rows))
     )
-    values = own.constant + total(own.placed(data.quantiles), own.weights, data.x)
+    values = own.at(data.quantiles, data.x)
     found = found._replace(corners=own, corner_values=values)
     if data.basis and (terms := found.trend):
         found = found._replace(trend=terms._replace(values=terms.weights @ data.basis.values))

@@ -16,6 +16,7 @@ from jaxbnn.core.arrays import Scalar
 from jaxbnn.core.augmentation import Odds
 from jaxbnn.core.variates import along_lattice, log_uniform
 from jaxbnn.models.hybrid import prior
+from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.state import HybridDensity, Position
 
 VARIATES = 3
@@ -28,9 +29,12 @@ def step(
     position: Position,
     rows: Odds,
     power: Scalar,
+    data: HybridData,
 ) -> Position:
     """Learned scales grow with their weights, so only the others' priors enter."""
     dense, own, terms = density.dense, position.corners, position.trend
+    # Repeated factors would let the rounding errors in the carried values grow without bound.
+    position = position._replace(corner_values=own.at(data.quantiles, data.x))
     *hidden, last = dense.unflatten(position.theta)
     is_filled = own.band > 0
     weights = is_filled * own.weights / jnp.asarray(prior.WEIGHT_SCALES)[own.band - 1]
