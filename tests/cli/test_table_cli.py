@@ -22,7 +22,7 @@ from jaxbnn.posterior.predictive import Predictive
 from jaxbnn.report.assessment import assess
 from jaxbnn.report.effects import effects
 from jaxbnn.report.figures import effect_figure
-from jaxbnn.tables.training import read_training
+from jaxbnn.tables.training import TrainingRows, read_training
 
 ODD_NAME = "<script>$\\frac{luck}$ & \x01</script>"
 FLAGS = [f"--{name}={value}" for name, value in OPTIONS.items()]
@@ -194,7 +194,7 @@ def test_leaving_rows_out_moves_the_error_towards_that_on_new_rows():
     np.testing.assert_allclose(inside.log_density, posterior.log_density(X, Y))
     low, high = posterior.interval(X, 0.5, of="y")
     assert inside.coverage(0.5) == np.mean((low < Y) & (high > Y))
-    new = assess(posterior, posterior.encoding.read(NEW)[0], NEW["price"].values)
+    new = assess(posterior, TrainingRows(posterior.encoding.read(NEW)[0], NEW["price"].values))
     assert abs(left_out.rmse - new.rmse) < abs(inside.rmse - new.rmse)
 
 
@@ -211,12 +211,12 @@ def test_effects_follow_the_truth(name):
 def test_a_weekly_cycle_is_drawn_apart_from_the_trend():
     x = pd.DataFrame({"day": pd.date_range("2023-01-01", periods=600)})
     encoding, rows, _ = read_training(x, np.arange(600) % 9)
-    weekends = SimpleNamespace(
-        encoding=encoding,
-        at_codes=lambda codes: Predictive(
-            Normal(), 1.0 * (encoding.restore(codes)["day"].dt.day_of_week >= 5).values, 1, None
-        ),
-    )
+
+    def at_codes(codes):
+        f = 1.0 * (encoding.restore(codes)["day"].dt.day_of_week >= 5).values[None, None]
+        return Predictive(Normal(), f, f, None)
+
+    weekends = SimpleNamespace(encoding=encoding, at_codes=at_codes)
     week, trend = effects(weekends, rows.codes, 0)
     assert np.ptp(week.mean) == pytest.approx(1) and np.ptp(trend.mean) == 0
     assert ">Sat<" in effect_figure([week, trend], "sales")

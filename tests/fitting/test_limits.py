@@ -46,7 +46,7 @@ def test_rows_are_split_only_when_one_device_cannot_hold_them(monkeypatch):
     monkeypatch.setattr(devices, "available_devices", lambda: [Mock(platform="gpu")] * 8)
     monkeypatch.setattr(memory.devices, "device_bytes", lambda: 16e9)
     monkeypatch.setattr(memory, "host_bytes", lambda: 2e12)
-    small, large, vast = (default_settings(rows, 40) for rows in (10**6, 2 * 10**7, 10**9))
+    small, large, vast = (default_settings(n, 40, chains=8) for n in (10**6, 3 * 10**7, 10**9))
     assert not memory.should_split_rows(small, None)
     assert memory.should_split_rows(large, None)
     for settings, asked in [(large, False), (vast, None)]:

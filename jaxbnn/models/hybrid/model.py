@@ -47,8 +47,8 @@ class HybridModel(Model):
         return Memory(
             draw,
             table,
-            (24.0 + 8 * bool(terms) + 24 * (settings.sampler.period > 1)) * rows,
-            (72.0 + 8 * max(density.likelihood.row_variates, 3)) * rows
+            (12.0 + 4 * bool(terms) + 16 * (settings.sampler.period > 1)) * rows,
+            (56.0 + 8 * max(density.likelihood.row_variates, 3)) * rows
             + 4 * (density.dense.ports + 6) * laid_out,
             settings.sampler.most_rounds,
         )

@@ -86,10 +86,10 @@ def step(
     def visit(index: Array, carry: tuple) -> tuple:
         *fit, results = carry
         own = jax.tree.map(lambda leaf: leaf[index], by_block)
-        fit, new = block.step(
+        moved, new = block.step(
             *fit, state.residuals, *own, root_precision, frequencies.bands, data.x
-        )  # type: ignore[call-arg,assignment]
-        return *fit, jax.tree.map(lambda part, one: part.at[index].set(one), results, new)
+        )  # type: ignore[call-arg]
+        return *moved, jax.tree.map(lambda part, one: part.at[index].set(one), results, new)
 
     zeros = jnp.zeros((len(uniforms) // BLOCK, BLOCK), int)
     first = state.corners.constant, state.gains, (zeros, zeros, zeros.astype(float))
