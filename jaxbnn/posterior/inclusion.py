@@ -64,7 +64,8 @@ def stands_out(effects: NDArray, least: NDArray) -> NDArray[np.bool_]:
         needed = np.minimum(
             needed, scatter.mean() * special.chdtri(freedom, FALSE_ALARMS) / freedom
         )
-    return 2 * _agreed_variance(effects) > needed
+    # Another chain may carry the same effect in its network, so a draw is held against its own.
+    return np.mean(effects * effects.mean(axis=1, keepdims=True), axis=-1) > needed
 
 
 def probed_rows(y: NDArray) -> NDArray:

@@ -88,7 +88,7 @@ class Predictive(NamedTuple):
         odds = np.sqrt(share / (1 - share))  # Cantelli's inequality brackets the quantile.
         low, high = mean - spread / odds, mean + spread * odds
         if is_whole:
-            low, high = np.maximum(np.floor(low), each.support()[0]), np.ceil(high)
+            low, high = np.maximum(np.floor(low), np.min(each.support()[0])), np.ceil(high)
         for _ in range(HALVINGS):
             if np.all(low >= high):
                 break

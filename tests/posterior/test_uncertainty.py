@@ -114,7 +114,9 @@ def fitted_towns():
 
 @pytest.mark.slow
 def test_random_categories_and_dates_are_not_included():
-    assert (fitted_towns().inclusion() > 0.5).tolist() == [True, True, False, False]
+    # A chain can keep an idle gate open throughout, so four give an error of about 0.18.
+    inclusion = jaxbnn.fit(*towns(0, np.arange(400) % 10), chains=16, draws=50).inclusion()
+    assert inclusion[:2].min() > 0.97 and inclusion[2:].max() < 0.5
 
 
 def test_intervals_hold_a_new_gap_and_an_unseen_category(tmp_path):

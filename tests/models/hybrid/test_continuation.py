@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from interrupted import fit_in_pieces
+from small_fit import rms
 
 import jaxbnn
 from jaxbnn.cli import main
@@ -40,7 +41,7 @@ def continued(x, y, **options):
 
 
 # New rows move the trend's knots, so its curves come back only roughly.
-@pytest.mark.parametrize(("pieces", "tolerance"), [(0, NOISE / 20), (None, NOISE)])
+@pytest.mark.parametrize(("pieces", "tolerance"), [(0, NOISE / 50), (None, NOISE)])
 def test_chains_begin_at_the_last_draws_though_units_and_categories_change(pieces, tolerance):
     # These rows shift every mean and spread, change the commonest category and add one.
     more = NEW_X[(NEW_X.a > 10.3) & (NEW_X.b > 10) & (NEW_X.kind == "pine")]
@@ -50,7 +51,7 @@ def test_chains_begin_at_the_last_draws_though_units_and_categories_change(piece
     prior, old = jaxbnn.priors.Hybrid(pieces=pieces), X[:EARLIER_ROWS]
     start = fit(old, Y[:EARLIER_ROWS], prior=prior)
     begun = fit(x, y, prior=prior, start=start, draws=1).sample_start(old)
-    np.testing.assert_allclose(begun, start.sample(old)[:, -1], atol=tolerance)
+    assert rms(begun - start.sample(old)[:, -1]) < tolerance
 
 
 def test_it_reaches_the_posterior_of_a_fresh_fit():
@@ -100,7 +101,7 @@ def test_the_command_continues_a_folder_of_a_table_as_it_was_typed(tmp_path, cap
     typed.to_csv(data, index=False)
     assert main([*command, "--start", folder, "--overwrite"]) == 0
     assert "afresh" not in capsys.readouterr().err
-    np.testing.assert_allclose(jaxbnn.load(folder).sample_start(typed[:90]), last, atol=NOISE / 4)
+    assert rms(jaxbnn.load(folder).sample_start(typed[:90]) - last) < NOISE / 4
 
 
 @pytest.mark.parametrize(

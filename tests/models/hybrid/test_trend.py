@@ -94,6 +94,8 @@ def test_an_effect_stands_out_if_it_is_beyond_chance_however_small(freedom):
     chance, real = ((scatter + size) @ terms for size in (1, 5))
     assert stands_out(chance, np.inf).mean() < 0.05 and stands_out(real, np.inf).mean() > 0.9
     assert not stands_out(chance[:1, :1], np.inf).any()
+    real[2:] = 0
+    assert stands_out(real, 0.1)[:2].mean() > 0.99
 
 
 def fit(x, y, **options):
