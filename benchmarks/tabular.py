@@ -1,4 +1,4 @@
-"""jaxbnn's default fit beside boosting, BART and Bayesian deep ensembles, on six public tables.
+"""jaxbnn's default fit beside boosting, BART and Bayesian deep ensembles, on public tables.
 
     pip install ".[benchmark]"
     python3 -m venv /path/to/bde && /path/to/bde/bin/pip install sklearn-contrib-bde
@@ -9,6 +9,9 @@ header, the target as its last column, and the row order of `yaringal/DropoutUnc
 
 --methods and --splits choose what to fit. The Markdown on standard output covers every result in
 --out for the chosen tables, so slow peers can be run apart, and on fewer splits.
+
+--suite fits the tables in DIR/suite/{regression,binary,multiclass,count} instead, beside default
+CatBoost, LightGBM, a linear model and bartz. It takes --tables and --splits.
 """
 
 import argparse
@@ -27,7 +30,8 @@ import pandas as pd
 import tabular_methods
 from publishing import add_publish_option, show
 from result_cache import ResultCache, Values, add_cache_options, at_least, digest
-from speed_parts.harness import hardware_elsewhere
+from speed_parts.harness import Bench, FailedMeasurement, hardware_elsewhere
+from suite_parts import report as suite
 from tabular_methods import METHODS
 from tabular_report import OURS, PARTS, TABLES, sections
 
@@ -138,7 +142,8 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--data", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
+    parser.add_argument("--suite", action="store_true", help="numbers, classes and counts")
+    parser.add_argument("--tables", nargs="+", metavar="NAME", help="default: all")
     parser.add_argument(
         "--methods", nargs="+", choices=METHODS, help="default: all, but bde needs --bde-python"
     )
@@ -158,6 +163,14 @@ def parse_arguments() -> argparse.Namespace:
     add_cache_options(parser, "results/tabular")
     add_publish_option(parser)
     args = parser.parse_args()
+    known = list(suite.files(args.data) if args.suite else TABLES)
+    args.tables = args.tables or known
+    if not known:
+        parser.error(f"{args.data / 'suite'} has no tables")
+    if unknown := set(args.tables) - set(known):
+        parser.error(f"no table is named {min(unknown)}; choose from {', '.join(known)}")
+    if args.suite and (args.methods or args.splits == 0):
+        parser.error("--suite fits every method, on one split or more")
     if args.methods is None:
         args.methods = [method for method in METHODS if method != "bde" or args.bde_python]
     if "bde" in args.methods and not shutil.which(args.bde_python or ""):
@@ -165,8 +178,20 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
+def run_suite(args: argparse.Namespace) -> None:
+    bench, files = Bench(args), suite.files(args.data)
+    tables = {name: files[name] for name in args.tables}
+    try:
+        results = suite.measure(bench, tables, args.splits or suite.SPLITS)
+    except FailedMeasurement as error:
+        sys.exit(f"failed with {error}")
+    show("tabular", "suite", suite.text(results), [bench.environment], args)
+
+
 def main() -> None:
     args = parse_arguments()
+    if args.suite:
+        return run_suite(args)
     tables = {name: read_table(args.data, name) for name in args.tables}
     cache = ResultCache(args.out, args.fresh)
     failures = fit_missing(args, tables, cache)

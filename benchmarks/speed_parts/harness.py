@@ -27,9 +27,13 @@ class Bench:
     """The command's options, and the results kept for its devices and versions."""
 
     def __init__(self, args: argparse.Namespace) -> None:
-        self.args, self.seeds = args, range(args.repeats)
+        self.args = args
         self._cache = ResultCache(args.out, args.fresh)
         self.environment = hardware_elsewhere()
+
+    @property
+    def seeds(self) -> range:
+        return range(self.args.repeats)
 
     def measure(
         self,

@@ -39,7 +39,8 @@ def test_publishing_replaces_one_section_and_brings_its_figure(module, monkeypat
 @pytest.mark.parametrize("name", ["rate", "speed", "tabular"])
 def test_a_report_has_a_place_for_each_part(module, name):
     text = (BENCHMARKS / "reports" / f"{name}.md").read_text("utf-8")
-    assert sorted(re.findall("<!-- measured: (.+) -->", text)) == sorted(module(name).PARTS)
+    parts = [*module(name).PARTS, *["suite"] * (name == "tabular")]
+    assert sorted(re.findall("<!-- measured: (.+) -->", text)) == sorted(parts)
 
 
 def test_atoms_is_compared_with_the_best_peer_that_ran(module, monkeypatch, tmp_path):

@@ -1,0 +1,1 @@
+"""The tabular benchmark's suite: numbers, classes and counts, beside peers at their defaults."""
