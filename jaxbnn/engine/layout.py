@@ -19,6 +19,7 @@ CHAIN_AXIS = "chains"
 ON_A_GPU = {
     "xla_gpu_deterministic_ops": True,  # A resumed fit must repeat every rounding.
     "xla_gpu_enable_triton_gemm": False,  # It cannot tile some of the atoms' float64 products.
+    "xla_disable_hlo_passes": "triton-softmax-rewriter",  # Nor a join with a broadcast part.
 }
 
 
