@@ -18,7 +18,7 @@ from jaxbnn.models.hybrid.dense import Dense
 from jaxbnn.models.hybrid.moves import block, candidates, corners, tether
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity
 
-ROWS, NOISES = 32768, (0.1, 0.01, 0.001)
+ROWS, NOISES = 32768, (0.11, 0.011, 0.0011)  # Round ones would give sums that lose no digits.
 FREQUENCIES = Frequencies(*(jnp.full(kinds, -np.log(kinds)) for kinds in (2, 6, 3, 8)))
 
 

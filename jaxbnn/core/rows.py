@@ -66,6 +66,18 @@ def sum_rows(function: Callable[..., Any], *arrays: Array, axis: int = -1, at_on
     return _on_each_device(lambda *own: jax.lax.psum(total(*own), ROW_AXIS), given, axis, P())
 
 
+def inner_products(vectors: Array) -> Array:
+    """Of (vectors, rows). A product of equal terms errs by up to a rounding for every 16 of them.
+
+    So none here runs over more than `ROWS_AT_ONCE` rows.
+    """
+
+    def products(is_counted: Array, own: Array) -> Array:
+        return jnp.einsum("in,jn->ij", *[is_counted * own] * 2, precision="highest")
+
+    return sum_rows(products, vectors, at_once=ROWS_AT_ONCE)
+
+
 def _whole(axis: int) -> int:
     return together.rows_at_once() or (LONG if axis == -1 else ROWS_AT_ONCE)
 

@@ -15,5 +15,5 @@ def test_float32_serves_next_to_no_noise_unless_weights_are_untethered(
 ):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     monkeypatch.setattr(tether, "STRENGTH", strength)
-    (found,) = import_module("accelerator_parts.rounding").errors([0.001], steps=150)
+    (found,) = import_module("accelerator_parts.rounding").errors([0.0011], steps=150)
     assert (found["mean"] < 0.003) == is_sound

@@ -38,7 +38,7 @@ def by_quadrature(basis, targets, precisions):
 
 
 @pytest.mark.known_answer
-@pytest.mark.parametrize(("is_sound", "strength"), [(True, 32), (True, 1e6), (False, 32)])
+@pytest.mark.parametrize(("is_sound", "strength"), [(True, 256), (True, 1e6), (False, 256)])
 def test_the_step_matches_quadrature_unless_its_lattice_is_lopsided(
     is_sound, strength, monkeypatch
 ):

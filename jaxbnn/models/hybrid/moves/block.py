@@ -20,7 +20,7 @@ from jaxtyping import Float
 from jaxbnn.core import together
 from jaxbnn.core.arrays import Rows, Scalar
 from jaxbnn.core.network import matmul
-from jaxbnn.core.rows import map_rows, sum_rows
+from jaxbnn.core.rows import inner_products, map_rows, sum_rows
 from jaxbnn.models.hybrid import corners
 from jaxbnn.models.hybrid.moves import tether
 from jaxbnn.models.hybrid.moves.candidates import CANDIDATES, Candidates
@@ -76,8 +76,7 @@ def step(
         return jnp.vstack([values * root_precision, root_precision, residuals])
 
     def gram(is_counted: Array, x: Array, *rows: Array) -> Array:
-        own = features(x, *(is_counted * part for part in rows))
-        return jnp.einsum("in,jn->ij", own, own, precision="highest")
+        return inner_products(features(x, *(is_counted * part for part in rows)))
 
     products = _tethered(sum_rows(gram, *rows), is_present, tethers)
     variance = 1 / (products.gram[-1, -1] + CONSTANT_SCALE**-2)

@@ -7,13 +7,19 @@ Gibbs step on an auxiliary variable, so it is exact at any strength. A strength 
 rounding error slows only the moves that could not be judged.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-STRENGTH = 32  # In roundings.
+from jaxbnn.core.rows import ROWS_AT_ONCE
+
+STRENGTH = ROWS_AT_ONCE / 4  # In roundings: twice the most that three steps' products have lost.
+MANY = 64  # Beyond this many features, their unrelated errors add up to more than that.
 
 
-def precision(norms: Array) -> Array:
+def precision(norms: Array, features: int = 0) -> Array:
     """Of the observations, for features whose squared norms are at most these."""
-    return STRENGTH * jnp.finfo(jax.dtypes.canonicalize_dtype(float)).eps * norms
+    roundings = STRENGTH * math.sqrt(max(features / MANY, 1))
+    return roundings * jnp.finfo(jax.dtypes.canonicalize_dtype(float)).eps * norms

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from jaxbnn.core.arrays import Rows
 from jaxbnn.core.network import matmul
-from jaxbnn.core.rows import map_rows, sum_rows
+from jaxbnn.core.rows import inner_products, map_rows, sum_rows
 from jaxbnn.core.variates import choose_by_log, lattice, log_uniform, normal
 from jaxbnn.models.hybrid.moves import tether
 from jaxbnn.models.hybrid.prior import CONSTANT_SCALE, TREND_SCALES
@@ -44,12 +44,12 @@ def step(
 
     def products(is_counted: Array, values: Array, residuals: Array, roots: Array) -> Array:
         rows = jnp.vstack([values, jnp.ones_like(roots), residuals]) * (is_counted * roots)
-        return jnp.einsum("in,jn->ij", rows, rows, precision="highest")
+        return inner_products(rows)
 
     # Solving for the change in the weights keeps its digits where there is hardly any noise.
     residuals = targets - position.f + own.values - fitted(own.weights)
     gram = sum_rows(products, basis.values, residuals, jnp.sqrt(precisions))
-    held = tether.precision(math.sqrt(len(gram)) * jnp.diagonal(gram)[:-1])
+    held = tether.precision(jnp.diagonal(gram)[:-1], len(gram))
     gram, pulls = gram[:-1, :-1], gram[-1, :-1] + jnp.sqrt(held) * for_tether
     old = jnp.append(own.weights, position.corners.constant)
 
