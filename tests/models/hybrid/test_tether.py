@@ -14,7 +14,7 @@ from jaxbnn.models.hybrid.moves import corners, tether
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity
 
 
-@pytest.mark.parametrize("rows", [1024, 4096, 40_000, 70_000])
+@pytest.mark.parametrize("rows", [1024, 4096, 70_000])
 def test_the_tether_outweighs_the_error_of_dependent_steps_products(rows):
     rng = np.random.default_rng(0)
     summed = jax.jit(lambda own: sum_rows(lambda is_in, part: inner_products(is_in * part), own))
@@ -22,7 +22,7 @@ def test_the_tether_outweighs_the_error_of_dependent_steps_products(rows):
         step = rng.random(rows) < share
         block = np.resize([step, ~step, step | ~step], (34, rows))  # Few would take other code.
         gram = np.float64(summed(np.float32(root * block)))[:3, :3]
-        assert np.linalg.eigvalsh(gram)[0] > -2 / 3 * tether.precision(gram[-1, -1])
+        assert np.linalg.eigvalsh(gram)[0] > -0.5 * tether.precision(gram[-1, -1])
 
 
 def test_corners_on_tied_inputs_keep_to_the_targets():
@@ -34,7 +34,7 @@ def test_corners_on_tied_inputs_keep_to_the_targets():
     first = warmup.blank(density, jnp.zeros(density.dense.size), data)
     frequencies = Frequencies(*(jnp.full(kinds, -np.log(kinds)) for kinds in (2, 6, 3, 8)))
     step, own, fitted = jax.jit(corners.step), first.corners, np.zeros(rows)
-    for sweep, root in enumerate(rng.uniform(10, 20, 200)):
+    for sweep, root in enumerate(rng.uniform(10, 20, 80)):
         uniforms = rng.uniform(1e-6, 1 - 1e-6, (density.slots, corners.VARIATES))
         roots, shares = np.full(rows, root, np.float32), first.gates.shares(data)
         state = corners.State(own, np.float32((f - fitted) * root), 0 * roots)

@@ -38,7 +38,7 @@ def by_quadrature(basis, targets, precisions):
 
 
 @pytest.mark.known_answer
-@pytest.mark.parametrize(("is_sound", "strength"), [(True, 256), (True, 1e6), (False, 256)])
+@pytest.mark.parametrize(("is_sound", "strength"), [(True, 32), (True, 1e6), (False, 32)])
 def test_the_step_matches_quadrature_unless_its_lattice_is_lopsided(
     is_sound, strength, monkeypatch
 ):
@@ -109,7 +109,8 @@ def test_many_weak_effects_are_found_about_as_well_as_by_the_best_ridge():
     x, new, slopes = rng.normal(size=(100, 30)), rng.normal(size=(500, 30)), rng.normal(0, 0.2, 30)
     y = x @ slopes + rng.normal(size=100)
     best = np.linalg.solve(x.T @ x + np.eye(30) / 0.2**2, x.T @ y)
-    assert rms(fit(x, y).predict(new) - new @ slopes) < 1.15 * rms(new @ (best - slopes))
+    found = fit(x, y, chains=8).predict(new)  # One short chain in four errs a fifth more.
+    assert rms(found - new @ slopes) < 1.15 * rms(new @ (best - slopes))
 
 
 @pytest.mark.slow

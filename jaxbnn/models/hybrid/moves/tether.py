@@ -7,19 +7,16 @@ Gibbs step on an auxiliary variable, so it is exact at any strength. A strength 
 rounding error slows only the moves that could not be judged.
 """
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxbnn.core.rows import ROWS_AT_ONCE
 
-STRENGTH = ROWS_AT_ONCE / 4  # In roundings: twice the most that three steps' products have lost.
-MANY = 64  # Beyond this many features, their unrelated errors add up to more than that.
+# In roundings. The products of two complementary steps and the constant lose up to a third of it.
+STRENGTH = ROWS_AT_ONCE / 16
 
 
-def precision(norms: Array, features: int = 0) -> Array:
+def precision(norms: Array) -> Array:
     """Of the observations, for features whose squared norms are at most these."""
-    roundings = STRENGTH * math.sqrt(max(features / MANY, 1))
-    return roundings * jnp.finfo(jax.dtypes.canonicalize_dtype(float)).eps * norms
+    return STRENGTH * jnp.finfo(jax.dtypes.canonicalize_dtype(float)).eps * norms

@@ -49,7 +49,7 @@ def step(
     # Solving for the change in the weights keeps its digits where there is hardly any noise.
     residuals = targets - position.f + own.values - fitted(own.weights)
     gram = sum_rows(products, basis.values, residuals, jnp.sqrt(precisions))
-    held = tether.precision(jnp.diagonal(gram)[:-1], len(gram))
+    held = tether.precision(math.sqrt(len(gram) / 4) * jnp.diagonal(gram)[:-1])
     gram, pulls = gram[:-1, :-1], gram[-1, :-1] + jnp.sqrt(held) * for_tether
     old = jnp.append(own.weights, position.corners.constant)
 
