@@ -194,7 +194,7 @@ def test_a_pilot_hands_its_fit_to_the_whole_table(tmp_path):
     posterior = piloted()
     # A random start errs by 1.9, and the corners alone must hold the jump.
     assert np.median(abs(posterior.sample_start(x[:, [0, 7, 18]]) - truth)) < 0.15
-    assert np.median(abs(posterior.predict(x[:, [0, 7, 18]]) - truth)) < 0.1
+    assert np.median(abs(posterior.predict(x[:, [0, 7, 18]]) - truth)) < 0.05
     assert_same(fit_in_pieces(piloted, tmp_path)[0], posterior)
 
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from small_fit import rms
 
 from jaxbnn.core.data import Data
 from jaxbnn.core.rows import inner_products, sum_rows
@@ -40,4 +41,4 @@ def test_corners_on_tied_inputs_keep_to_the_targets():
         state = corners.State(own, np.float32((f - fitted) * root), 0 * roots)
         own = step(uniforms, state, roots, shares, frequencies, 1.0, data)[0].corners
         fitted = np.asarray(own.at(data.quantiles, data.x))
-        assert sweep < 20 or np.sqrt(np.mean((f - fitted) ** 2)) < 0.05
+        assert sweep < 20 or rms(f - fitted) < 0.05
