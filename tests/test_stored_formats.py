@@ -31,6 +31,7 @@ CHECKPOINTS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*rare or unseen")
 @pytest.mark.parametrize("name", sorted(path.stem for path in STORED.glob("posterior-*.json")))
 def test_a_stored_posterior_answers_as_it_did_when_saved(name):
     expected = json.loads((STORED / f"{name}.json").read_text())

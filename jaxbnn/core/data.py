@@ -16,12 +16,12 @@ class Data(NamedTuple):
     is_usual: Any = None  # If the likelihood has gross errors: the rows that warm-up trusts.
     columns: Any = None  # For each input, which of the user's columns it encodes.
     weights: Any = None  # Powers on the rows' likelihoods, unless all are 1.
+    slots: Any = None  # (rows, columns) places of the levels' effects, if any column has those.
+    owners: Any = None  # For each such place, its column among those.
 
     def take(self, rows: ArrayLike | slice) -> "Data":
-        is_usual, weights = (
-            None if own is None else own[rows] for own in (self.is_usual, self.weights)
-        )
-        return self._replace(x=self.x[rows], y=self.y[rows], is_usual=is_usual, weights=weights)
+        own = {name: getattr(self, name) for name in ("x", "y", "is_usual", "weights", "slots")}
+        return self._replace(**{name: part[rows] for name, part in own.items() if part is not None})
 
     def bare(self) -> "Data":
         """Without what only warm-up and gates need, which minibatches would have to carry."""

@@ -60,8 +60,13 @@ class Draws(ABC):
         """(chains, draws, rows) of what these inputs add to f, if any, even where not selected."""
         return None
 
+    @property
+    def level_effects(self) -> NDArray | None:
+        """(chains, draws, slots), if any. They add to `apply`, whose inputs hold no slot."""
+        return None
+
     def compact(self) -> Self:
-        """The same functions, in the form that is quickest to evaluate."""
+        """What `apply` needs, in the form that is quickest to evaluate."""
         return self
 
     def evaluate(self, x: NDArray) -> Outputs:

@@ -19,3 +19,4 @@ class Earlier(NamedTuple):
     factors: NDArray
     lift: float
     gain: float
+    slot_sources: NDArray  # For each level with an effect, the slot of its earlier one, or -1.

@@ -84,8 +84,8 @@ class Likelihood(Options, ABC):
     takes_weights: ClassVar[bool] = False
 
     @classmethod
-    def by_name(cls, y: NDArray, is_usual: NDArray) -> Self:
-        """The values that the likelihood's name stands for, given these targets."""
+    def by_name(cls, x: NDArray, y: NDArray, is_usual: NDArray) -> Self:
+        """The values that the likelihood's name stands for, given these rows."""
         return cls()
 
     def for_weights(self) -> Self:
@@ -127,7 +127,7 @@ class Likelihood(Options, ABC):
         """The same distribution as a SciPy random variable. `shape[k]` broadcasts like `f`."""
 
     def normals(self, shape: NDArray | None) -> Normals | None:
-        """`predictive` above its least value, if it mixes normals. Intervals are then compiled."""
+        """`predictive` within its limits, if it mixes normals. Intervals are then compiled."""
         return None
 
     def mean(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> NDArray:

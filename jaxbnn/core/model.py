@@ -45,6 +45,10 @@ class Prior(Options, ABC):
             raise ValueError(f"The {self.name} prior sizes its own network. Leave network out.")
         return self, None
 
+    def with_levels(self, counts: list[int]) -> tuple[Self, tuple[int, ...]]:
+        """For columns with too many levels for an indicator each: how many effects each gets."""
+        return self, ()
+
     def as_released(self, rows: int) -> Self:
         """The options with which a checkpoint from 0.1.0 continues."""
         return self
@@ -121,6 +125,7 @@ class Settings:
     for_accelerator: bool = False  # Whether the defaults were chosen for one.
     # If rows have weights that are not repeats: their mean, rounded up to a power of 2.
     weight: float | None = None
+    levels: tuple[int, ...] = ()  # See `Prior.with_levels`.
 
     @property
     def learns_noise(self) -> bool:

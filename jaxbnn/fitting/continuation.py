@@ -89,7 +89,8 @@ def related(
     """Inputs are paired by their values, since new rows may add categories or reorder them."""
     draws, old_scaling = start.last_draws()
     codes = training.codes[np.lexsort(training.codes.T)]  # Sums must not follow the rows' order.
-    old = old_scaling.inputs(start.encoding.expand(start.encoding.read(encoding.restore(codes))[0]))
+    old_codes = start.encoding.read(encoding.restore(codes))[0]
+    old = old_scaling.inputs(start.encoding.expand(old_codes))
     new = scaling.inputs(encoding.expand(codes))
     sources, factors = np.full(old.shape[1], -1), np.zeros(old.shape[1])
     old_names, new_names = (_column_names(own) for own in (start.encoding, encoding))
@@ -97,6 +98,10 @@ def related(
         was, now = np.flatnonzero(old_names == name), np.flatnonzero(new_names == name)
         first, second, slopes = _pairs(old[:, was], new[:, now])
         sources[was[first]], factors[was[first]] = now[second], slopes
+    slot_sources = np.full(sum(own.effects for own in encoding.pooled), -1)
+    old_slots = start.encoding.slots(old_codes)
+    for name, slots in encoding.slots(codes).items():
+        slot_sources[slots] = old_slots.get(name, -1)
     return Earlier(
         jax.tree.map(lambda leaf: leaf[:chains], draws),
         sources,
@@ -104,6 +109,7 @@ def related(
         factors,
         float(scaling.targets(old_scaling.y_centre)),
         float(old_scaling.y_scale / scaling.y_scale),
+        slot_sources,
     )
 
 

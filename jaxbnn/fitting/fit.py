@@ -27,6 +27,7 @@ from jaxbnn.fitting.assembly import assemble
 from jaxbnn.fitting.identity import as_begun, claim
 from jaxbnn.fitting.problem import Problem
 from jaxbnn.fitting.settings import clipped_beyond, resolve_settings, wants_classes
+from jaxbnn.likelihoods import Robust
 from jaxbnn.models.auto import is_auto
 from jaxbnn.models.registry import model_of
 from jaxbnn.posterior import diagnostics
@@ -182,6 +183,8 @@ def fit_rows(
     with checkpoint.opened() if checkpoint else nullcontext():
         if checkpoint:
             settings = as_begun(checkpoint, resolve, options, training, seed)
+        encoding = encoding.with_effects(settings.levels)
+        messages.warn(encoding.merged_levels(), 3)
         likelihood, scaling, parts = problem.standardised(settings)
         if settings.sampler.clips and options["network"] is None:
             settings = clipped_beyond(settings, float(np.abs(parts[0].y).max()))
@@ -241,6 +244,16 @@ def _check_target(settings: Settings, options: dict[str, Any], encoding: Encodin
             "accept that, choose the likelihood 'normal'."
         )
         messages.warn([note], 4)
+    if isinstance(own := settings.likelihood, Robust) and isinstance(options["likelihood"], str):
+        limits = {"below": own.floor or None, "above": own.ceiling}
+        notes = [
+            f"Many rows have the target {limit:.12g} and none lies {side} it, so it is taken for "
+            "a cap, which no prediction passes. If it is none, choose the likelihood 'normal', or "
+            "pass jaxbnn.likelihoods.Robust()."
+            for side, limit in limits.items()
+            if limit is not None
+        ]
+        messages.warn(notes, 4)
 
 
 def _splits_rows(settings: Settings, asked: bool | None) -> bool:

@@ -1,5 +1,6 @@
 """A fit's model, fitted again to some of its rows."""
 
+import warnings
 from typing import Any
 
 from numpy.typing import NDArray
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 from jaxbnn.fitting.fit import fit_rows
 from jaxbnn.models.registry import PRIORS, SAMPLERS
 from jaxbnn.posterior.posterior import Posterior
+from jaxbnn.tables.messages import DataWarning
 
 
 def can_refit(posterior: Posterior) -> bool:
@@ -24,22 +26,17 @@ def refit(posterior: Posterior, is_kept: NDArray) -> Posterior:
     options = {
         name: settings[name] for name in ("noise", "standardize", "chains", "draws", "warmup")
     }
-    return fit_rows(
-        posterior.encoding,
-        rows.take(is_kept),
-        options
-        | {
-            "prior": restored("prior", PRIORS),
-            "sampler": restored("sampler", SAMPLERS),
-            "likelihood": posterior.likelihood,
-            "network": settings["network"] and posterior.network,
-            "paper_sizes": None,
-            "batch_size": settings["batch_size"]
-            if settings["batch_size"] < settings["rows"]
-            else None,
-            # The sampler's few gradients rely on a batch of all rows, which is the default there.
-            "for_accelerator": settings["batch_size"] >= settings["rows"],
-        },
-        settings["seed"],
-        repeats="weight" not in settings,
-    )
+    is_batched = settings["batch_size"] < settings["rows"]
+    options |= {
+        "prior": restored("prior", PRIORS),
+        "sampler": restored("sampler", SAMPLERS),
+        "likelihood": posterior.likelihood,
+        "network": settings["network"] and posterior.network,
+        "paper_sizes": None,
+        "batch_size": settings["batch_size"] if is_batched else None,
+        # The sampler's few gradients rely on a batch of all rows, which is the default there.
+        "for_accelerator": not is_batched,
+    }
+    given = posterior.encoding, rows.take(is_kept), options, settings["seed"]
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # The fit gave them.
+        return fit_rows(*given, repeats="weight" not in settings)

@@ -48,7 +48,9 @@ def resolve_settings(
 
     def named(name: Any) -> Any:
         kind = checks.look_up("likelihood", name, {"auto": None, **likelihoods.BY_NAME})
-        own: Any = kind and (kind.by_name(problem.y, problem.is_usual) if problem else kind())
+        own: Any = kind and (
+            kind.by_name(problem.x, problem.y, problem.is_usual) if problem else kind()
+        )
         return own.for_weights() if own and weight else own
 
     if not isinstance(likelihood, Likelihood):
@@ -79,6 +81,7 @@ def resolve_settings(
         likelihood = likelihood.suited(problem.x, problem.y, problem.weights)
     sampler = _sampler_for(type(prior), sampler, likelihood)
     prior, network = prior.complete(rows, inputs, network)
+    prior, levels = prior.with_levels(problem.level_counts() if problem else [])
     draws = checks.whole_number("draws", draws, 1)
     if warmup is None:
         warmup = sampler.warmup(rows, inputs, likelihood)
@@ -110,6 +113,7 @@ def resolve_settings(
         mc_error=mc_error,
         for_accelerator=for_accelerator,
         weight=weight,
+        levels=levels,
     )
     return replace(settings, sampler=sampler.complete(settings))
 

@@ -1,4 +1,4 @@
-"""The default likelihood: a mixture of normals, with gross errors apart, and perhaps a floor."""
+"""The default likelihood: a mixture of normals, with gross errors apart, and perhaps limits."""
 
 import math
 from dataclasses import dataclass, replace
@@ -31,6 +31,7 @@ LARGEST_SKEW, RATIOS = 3.0, (2.0, 6.0)
 # In the targets' spread.
 FARTHEST_SURPRISE, SURPRISE_WIDTHS, GROSS_SCALE = 3.0, (0.2, 2.0), 10.0
 MOST_TIES = 0.05  # The chance that two targets are equal, above which they count as discrete.
+PILE_NEIGHBOURS = 8  # A limit is no further from the next value than this many more reach.
 
 
 class Components(NamedTuple):
@@ -75,11 +76,14 @@ class Robust(Likelihood):
     ----------
     floor
         If given, y is the larger of this and f(x) + noise. The names "auto" and "robust" take 0
-        if no target is negative.
+        if no target is negative, or the least target if the rows pile up there.
     most_wide
         The largest share of the noise that lies in the three wider normals, or in surprises.
     most_gross
         The largest expected share of gross errors.
+    ceiling
+        If given, y is cut off above this. Those names take the greatest target if the rows pile up
+        there.
 
     Examples
     --------
@@ -91,8 +95,10 @@ class Robust(Likelihood):
     floor: float | None = None
     most_wide: float = 0.45
     most_gross: float = 0.1
+    ceiling: float | None = None
 
     name = "robust"
+    unsaid = (("ceiling", None),)
     shape_size = UNIT
     row_variates = 3
 
@@ -100,32 +106,45 @@ class Robust(Likelihood):
         for name in ("most_wide", "most_gross"):
             share = getattr(self, name)
             object.__setattr__(self, name, float(share and number_between(name, share, 0, 1)))
-        if self.floor is not None:
-            object.__setattr__(self, "floor", number_between("floor", self.floor, -math.inf))
+        for name, least in ("floor", None), ("ceiling", self.floor):
+            if (limit := getattr(self, name)) is not None:
+                least = -math.inf if least is None else least
+                object.__setattr__(self, name, number_between(name, limit, least))
 
     @classmethod
-    def by_name(cls, y: NDArray, is_usual: NDArray) -> Self:
-        floor = 0.0 if y.min() >= 0 else None
-        counts = np.unique(y[y != floor], return_counts=True)[1].astype(float)
+    def by_name(cls, x: NDArray, y: NDArray, is_usual: NDArray) -> Self:
+        values, counts = np.unique(y, return_counts=True)
+        floor = values[0] if _piles_up(x, y, values, counts) else 0.0 if values[0] >= 0 else None
+        ceiling = values[-1] if _piles_up(x, y, values[::-1], counts[::-1]) else None
+        counts = counts[(values != floor) & (values != ceiling)].astype(float)
         if counts @ (counts - 1) <= MOST_TIES * counts.sum() * (counts.sum() - 1):
-            return cls(floor)
+            return cls(floor, ceiling=ceiling)
         # A narrow normal would sit on the commonest value, and f would give up on the others.
-        return cls(floor, 0, 0 if is_usual.all() else cls.most_gross)
+        return cls(floor, 0, 0 if is_usual.all() else cls.most_gross, ceiling)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        low, high = self.floor, self.ceiling
+        return -math.inf if low is None else low, math.inf if high is None else high
 
     def standardised(self, scaling: Scaling, y: NDArray) -> tuple[Self, Scaling]:
-        """A floor that no row reaches is idle. Any other is made whole, to share compiled code."""
-        if self.floor is not None and y.min() < self.floor:
+        """A limit that no row reaches is idle. A floor is made whole, to share compiled code."""
+        (low, high), floor, ceiling = self.limits, None, None
+        if len(beyond := np.flatnonzero((y < low) | (y > high))):
+            value = y[beyond[0]]
+            where = ("below", "floor", low) if value < low else ("above", "ceiling", high)
             raise ValueError(
-                f"y has {y.min():g} at position {y.argmin()}, below the likelihood's floor of "
-                f"{self.floor:g}. Correct it, or lower the floor."
+                "y has {:g} at position {}, {} the likelihood's {} of {:g}. Correct it, or move "
+                "that limit.".format(value, beyond[0], *where)
             )
-        if self.floor is None or y.min() > self.floor:
-            return replace(self, floor=None), scaling
-        if scaling.y_centre == 0:
-            return replace(self, floor=float(scaling.targets(np.array(self.floor)))), scaling
-        floor = np.round(scaling.targets(np.array(self.floor)))
-        centre = np.asarray(self.floor - floor * scaling.y_scale)
-        return replace(self, floor=float(floor)), replace(scaling, y_centre=centre)
+        if y.min() == low:
+            floor = float(scaling.targets(np.array(low)))
+            if scaling.y_centre != 0:
+                floor = float(np.round(floor))
+                scaling = replace(scaling, y_centre=np.asarray(low - floor * scaling.y_scale))
+        if y.max() == high:
+            ceiling = float(scaling.targets(np.array(high)))
+        return replace(self, floor=floor, ceiling=ceiling), scaling
 
     def in_units(self, shapes: NDArray, y_scale: float) -> NDArray:
         return np.concatenate([shapes, np.full_like(shapes[..., :1], np.log(y_scale))], axis=-1)
@@ -167,7 +186,7 @@ class Robust(Likelihood):
     def predictive(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> NormalMixture:
         own = self.components(shape, np)
         means, widths = own.of_errors(noise, np)
-        return NormalMixture(own.weights, f + means, widths, self.floor)
+        return NormalMixture(own.weights, f + means, widths, *self.limits)
 
     def normals(self, shape: NDArray | None) -> Normals:
         own, is_surprise = self.components(shape, np), np.arange(GROSS)[:, None, None] == SURPRISE
@@ -175,16 +194,19 @@ class Robust(Likelihood):
         return Normals(own.weights, own.means, own.widths, lifts, is_surprise * own.surprise_width)
 
     def mean(self, f: NDArray, noise: NDArray, shape: NDArray | None) -> NDArray:
-        return f if self.floor is None else self.predictive(f, noise, shape).mean()
+        return self.predictive(f, noise, shape).mean() if self._sides else f
 
     def curve(self, f: Rows, noise: Array, shape: Shape) -> Rows:
-        if self.floor is None:
+        if not self._sides:
             return f
         own = self.components(shape[:, None])  # type: ignore[index]
         means, widths = own.of_errors(noise, jnp)
-        # What the floor adds. The mean itself would lose digits far above it.
-        depths = (self.floor - f - means) / widths
-        added = depths * jax.scipy.special.ndtr(depths) + jax.scipy.stats.norm.pdf(depths)
+        added: Any = 0  # By the limits. The mean itself would lose digits far from them.
+        for side, limit in self._sides:
+            depths = side * (limit - f - means) / widths
+            added += side * (
+                depths * jax.scipy.special.ndtr(depths) + jax.scipy.stats.norm.pdf(depths)
+            )
         return f + jnp.sum(own.weights * widths * added, axis=0)
 
     def typical_share(self, shape: NDArray | None) -> NDArray:
@@ -224,16 +246,23 @@ class Robust(Likelihood):
         means, widths = self.components(shape[:, None]).of_errors(noise, jnp)  # type: ignore[index]
         scores = (y - f - means) / widths
         logs = -0.5 * scores**2 - jnp.log(math.sqrt(math.tau) * widths)
-        if self.floor is not None:
-            logs = jnp.where(self._is_floored(y), jax.scipy.special.log_ndtr(scores), logs)
+        if self._sides:
+            sides = self._cut_off(y)
+            logs = jnp.where(sides != 0, jax.scipy.special.log_ndtr(sides * scores), logs)
         logs = jnp.vstack([logs, _log_gross_density(y, jnp)])
         return logs + self.components(shape).log_shares[:, None]
 
-    def _is_floored(self, y: Rows) -> Array:
-        return y.astype(jnp.float32) == np.float32(self.floor)
+    @property
+    def _sides(self) -> list[tuple[int, float]]:
+        """Each limit, after the direction in which it moves y."""
+        return [own for own in zip((1, -1), self.limits, strict=True) if math.isfinite(own[1])]
+
+    def _cut_off(self, y: Rows) -> Any:
+        """That direction for a row at a limit, and otherwise 0."""
+        return sum(side * (y.astype(jnp.float32) == np.float32(at)) for side, at in self._sides)
 
     def _labelled(self, uniforms: Array, fit: Fit, trial: Trial) -> tuple[Array, Rows, Rows]:
-        """Also each row's target, without the floor and without its surprise, and that surprise."""
+        """Also each row's target, without limits and without its surprise, and that surprise."""
         noise, own = fit.noise(fit.log_noise) * jnp.exp(fit.tilts), self.components(fit.shape)
         labels = choose_by_log(self._log_joint(fit.y, fit.f, noise, fit.shape).T, uniforms[0])
         labels = jnp.where(trial.trusts_rows, jnp.where(fit.is_usual, 0, GROSS), labels)
@@ -242,10 +271,11 @@ class Robust(Likelihood):
         centres = fit.f + noise * own.means[labels % GROSS] - own.offset
         centres += is_surprised * own.surprise_mean
         widths, targets = jnp.hypot(normal_widths, is_surprised * own.surprise_width), fit.y
-        if self.floor is not None:
-            share = uniforms[1] * jax.scipy.special.ndtr((fit.y - centres) / widths)
-            below = jnp.where(share > 0, centres + widths * jax.scipy.special.ndtri(share), fit.y)
-            targets = jnp.where(self._is_floored(fit.y), below, fit.y)
+        if self._sides:
+            sides = self._cut_off(fit.y)
+            share = uniforms[1] * jax.scipy.special.ndtr(sides * (fit.y - centres) / widths)
+            beyond = centres + sides * widths * jax.scipy.special.ndtri(share)
+            targets = jnp.where((sides != 0) & (share > 0), beyond, fit.y)
         part = own.surprise_width / widths
         unsure = normal_widths * jax.scipy.special.ndtri(uniforms[2])
         surprises = is_surprised * (
@@ -303,6 +333,21 @@ class Robust(Likelihood):
         _, precision, mean = given(values)
         lift = mean + jax.scipy.special.ndtri(uniforms[-1, 0]) / jnp.sqrt(precision)
         return values[0] - log_narrowest(values[1:]), values[1:], lift
+
+
+def _piles_up(x: NDArray, y: NDArray, values: NDArray, counts: NDArray) -> bool:
+    """Whether y was cut off at the first of its distinct values, which are in order.
+
+    A pile apart from the others is rather a mark for gaps, and copies of a row are no pile.
+    """
+    if len(values) < 4:
+        return False
+    first, second, *_, last = values[: 2 + PILE_NEIGHBOURS] / 2
+    usual = counts[1:-1].max()
+    needed = 2 * usual + 4 * math.sqrt(usual)
+    if counts[0] < needed or abs(second - first) > abs(last - second):
+        return False
+    return len(np.unique(x[y == values[0]], axis=0)) >= needed
 
 
 def _log_gross_density(y: Any, xp: Any) -> Any:

@@ -62,6 +62,10 @@ class WithVoids(Draws):
     def ungated(self, x: NDArray, inputs: NDArray) -> NDArray | None:
         return self.inner.ungated(x, inputs)
 
+    @property
+    def level_effects(self) -> NDArray | None:
+        return self.inner.level_effects
+
     def compact(self) -> Self:
         return replace(self, inner=self.inner.compact())
 

@@ -22,9 +22,10 @@ FALSE_ALARMS = 1e-3  # The chance that an idle column's additive effect passes f
 
 
 def uses_columns(
-    draws: Draws, x: NDArray, f: NDArray, noise: NDArray, encoding: Encoding, scaling: Scaling
+    draws: Draws, codes: NDArray, f: NDArray, noise: NDArray, encoding: Encoding, scaling: Scaling
 ) -> NDArray[np.bool_]:
-    """(chains, draws, columns), where `f` holds the draws' values at `x`."""
+    """(chains, draws, columns), where `f` holds the draws' values at these rows."""
+    x, slots = scaling.inputs(encoding.expand(codes)), encoding.slots(codes)
     if (uses := draws.uses_inputs()) is None:
         uses = uses_inputs(draws, x, noise)
     uses = uses & (scaling.x_factor != 0)  # Constant ones are ignored.
@@ -33,6 +34,8 @@ def uses_columns(
         found[..., column] = uses[..., sources == column].any(axis=-1)
         if (effects := draws.ungated(x, sources == column)) is not None:
             found[..., column] |= stands_out(effects, least_effect(f, noise))
+        if (own := slots.get(encoding.columns[column].name)) is not None:
+            found[..., column] |= stands_out(draws.level_effects[..., own], least_effect(f, noise))  # type: ignore[index]
     return found
 
 

@@ -104,11 +104,11 @@ class Posterior:
 
     @property
     def theta(self) -> NDArray:
-        """(chains, draws, T) parameters of `network`."""
+        """(chains, draws, T) parameters of `network`. Any levels' effects add to its output."""
         return self._only_function().theta  # type: ignore[attr-defined]
 
     def sample(self, x: Inputs) -> NDArray:
-        """(chains, draws, rows) values of f. If y has a floor, those of its mean."""
+        """(chains, draws, rows) values of f. If y has limits, those of its mean."""
         return self.at_codes(self._codes(x)).means()
 
     def sample_noise(self, x: Inputs) -> NDArray:
@@ -124,8 +124,13 @@ class Posterior:
 
     def sample_start(self, x: Inputs) -> NDArray:
         """(chains, rows) values of f at the point where each chain started."""
-        inputs = self._scaling.inputs(self.encoding.expand(self._codes(x)))
-        f = self._scaling.restore(_together([own.evaluate(inputs).f for own in self._start])[:, 0])
+        codes = self._codes(x)
+        inputs = self._scaling.inputs(self.encoding.expand(codes))
+        values = [
+            self.encoding.plus_effects(own.evaluate(inputs).f, own.level_effects, codes)
+            for own in self._start
+        ]
+        f = self._scaling.restore(_together(values)[:, 0])
         if self.likelihood.is_additive:
             return f
         return self.likelihood.mean(f, np.ones(()), np.zeros(self.likelihood.shape_size))
@@ -133,9 +138,10 @@ class Posterior:
     def as_function(self) -> Callable[[Any], Any]:
         """`sample` in pure JAX, for `jit`, `vmap` and `grad`: from (m, d) to (chains, draws, m).
 
-        It takes a number for each of `columns`: a category as its place in the column's `levels`
-        in `encoding.columns`, and a date as seconds since 1970. A NaN that training rows never had
-        counts as a typical value. It computes in float32, unless JAX's float64 is on.
+        It takes a number for each of `columns`: a category's place among its levels, and a date's
+        seconds since 1970, as `encoding.read(table)[0]` gives them for the used columns. A NaN that
+        training rows never had counts as a typical value. It computes in float32, unless JAX's
+        float64 is on.
 
         Examples
         --------
@@ -385,11 +391,11 @@ class Posterior:
     def _shares_in_use(self) -> NDArray:
         codes, y, *_ = self.training_rows()
         codes, scaling = codes[inclusion.probed_rows(y)], self._scaling
-        x, own = scaling.inputs(self.encoding.expand(codes)), self.at_codes(codes)
+        own = self.at_codes(codes)
         noise = own.noise_level.mean(axis=-1) / scaling.y_scale
         values = np.moveaxis(own.f.reshape(*own.noise.shape, -1), -1, 0) / scaling.y_scale
         uses = [
-            inclusion.uses_columns(draws, x, f, noise, self.encoding, scaling)
+            inclusion.uses_columns(draws, codes, f, noise, self.encoding, scaling)
             for draws, f in zip(self._draws, values, strict=True)
         ]
         return np.any(uses, axis=0).mean(axis=(0, 1))

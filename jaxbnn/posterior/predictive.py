@@ -55,7 +55,7 @@ class Predictive(NamedTuple):
     def ranks(self, y: NDArray, rng: np.random.Generator) -> NDArray:
         """The chance of a lower value, plus a random share of that of y itself."""
         each = self.each
-        below = each.cdf(y - 1) if self.likelihood.is_discrete else each.cdf(y)
+        below = each.cdf(y - 1 if self.likelihood.is_discrete else np.nextafter(y, -np.inf))
         below = np.where(y <= each.support()[0], 0, below)
         return below + rng.uniform(size=len(y)) * (each.cdf(y) - below)
 
@@ -69,7 +69,8 @@ class Predictive(NamedTuple):
         scaling = self.scaling or Scaling.identity(0)
         share, gross = self.likelihood.gross(scaling.targets(y), self.shape)
         each = self.each
-        unit = np.where(y == each.support()[0], 1, scaling.y_scale)  # A floor has a probability.
+        low, high = each.support()
+        unit = np.where((y == low) | (y == high), 1, scaling.y_scale)  # A limit has a probability.
         with np.errstate(divide="ignore", over="ignore"):
             sound = each.logpmf(y) if self.likelihood.is_discrete else each.logpdf(y)
             return sound + np.log1p(-share), gross + np.log(share / unit)
@@ -78,8 +79,8 @@ class Predictive(NamedTuple):
         """(shares, rows)"""
         if (normals := self.likelihood.normals(self.shape)) is None:
             return np.array([self._bisected(share) for share in shares])
-        least = self._replace(f=self.f[:, :1], noise=self.noise[:, :1]).each.support()[0]
-        return np.maximum(mixture_quantiles.quantiles(shares, self.f, self.noise, normals), least)
+        limits = self._replace(f=self.f[:, :1], noise=self.noise[:, :1]).each.support()
+        return np.clip(mixture_quantiles.quantiles(shares, self.f, self.noise, normals), *limits)
 
     def _bisected(self, share: float) -> NDArray:
         each, is_whole = self.each, self.likelihood.is_discrete

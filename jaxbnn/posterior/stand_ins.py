@@ -56,7 +56,7 @@ def evaluate(draws: Draws, encoding: Encoding, scaling: Scaling, codes: NDArray)
         filled = draws.groups.at_rows(_apply_filled, np.where(is_unknown, np.nan, x)[rows], own)
         for whole, part in zip(jax.tree.leaves(outputs), jax.tree.leaves(filled), strict=True):
             whole[..., rows] = part
-    return outputs
+    return outputs._replace(f=encoding.plus_effects(outputs.f, draws.level_effects, codes))
 
 
 def _apply_filled(draw: Draws, stand_ins: StandIns, x: jax.Array) -> Outputs:

@@ -68,7 +68,7 @@ def _grids(column: Column, codes: NDArray) -> Iterator[tuple[str | None, NDArray
     if isinstance(column, Boolean):
         yield None, distinct
     elif isinstance(column, Category):
-        if len(shared) > 1:
+        if len(shared := shared[shared < len(column.levels)]) > 1:  # Others have no name.
             yield None, shared[:MOST_LEVELS]  # The commonest.
     elif len(shared) == len(distinct) <= GRID_POINTS:
         yield None, distinct

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from jaxbnn.tables import clock, dates, numbers
 from jaxbnn.tables.messages import first_cell, listed, quoted, rows_of
-from jaxbnn.tables.names import Lookup, folded
+from jaxbnn.tables.names import Lookup, digest, folded
 from jaxbnn.tables.style import Style
 from jaxbnn.tables.text import TRUTH_VALUES, as_text, is_filled
 
@@ -257,26 +257,40 @@ class Category(Column):
     """An indicator for each group, or one for two groups. Gaps are the level ''.
 
     Levels run from the commonest down. Each is its own group, except that the last group takes
-    all that remain.
+    all that remain. A model may then give levels `effects` as well, by the same rule.
     """
 
     levels: Sequence[str]
     shares: Sequence[float]  # Of the training rows, in each group.
-    unlisted: int = 0  # Levels of the last group that are left out of `levels`.
+    unlisted: int = 0  # Levels of the last group that are left out of `levels` and `digests`.
+    effects: int = 0
+    digests: Sequence[str] = ()  # Of further levels, which have effects but may not be named.
 
     kind = "category"
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "digests", tuple(self.digests))
+
     @property
     def count(self) -> int:
-        return len(self.levels) + self.unlisted
+        return len(self.levels) + len(self.digests) + self.unlisted
 
     @property
     def is_pooled(self) -> bool:
         return self.count > len(self.shares)
 
+    @property
+    def told_apart(self) -> int:
+        return max(len(self.shares) - self.is_pooled, self.effects - 1)
+
     def read(self, cells: pd.Series, style: Style) -> NDArray:
-        text, lookup = as_text(cells), Lookup(self.levels, folded)
-        return text.map({level: lookup.find(level) for level in text.unique()}).to_numpy(float)
+        text, known = as_text(cells), digest if self.digests else str
+        lookup = Lookup(
+            [*map(known, self.levels), *self.digests],
+            (lambda own: own.partition(":")[2]) if self.digests else folded,
+        )
+        return text.map({own: lookup.find(known(own)) for own in text.unique()}).to_numpy(float)
 
     def expand(self, codes: NDArray) -> NDArray:
         xp, groups = codes.__array_namespace__(), np.arange(len(self.shares))
@@ -292,9 +306,9 @@ class Category(Column):
             return []
         levels = [quoted(level) if level else "no value" for level in unseen.unique()]
         seen = "rare or unseen" if self.unlisted else "unseen"
-        treated = "treated as a rare category."
-        if not self.is_pooled:
-            treated = self._in_place("treated as a new category", "treated as an average category")
+        treated = self._in_place("treated as a new category", "treated as an average category")
+        if self.is_pooled:
+            treated = f"treated as a {'new' if self.effects > self.count else 'rare'} category."
         return [
             f"Column {quoted(self.name)} has {listed(levels)} in {rows_of(unseen)}, {seen} in "
             f"the training rows and {treated}"
@@ -305,7 +319,9 @@ class Category(Column):
 
     def without_rare_values(self) -> Self:
         kept = self.levels[: len(self.shares) - self.is_pooled]
-        return replace(self, levels=kept, unlisted=self.count - len(kept))
+        digests = [*map(digest, self.levels[len(kept) : self.told_apart]), *self.digests]
+        unlisted = self.count - len(kept) - len(digests)
+        return replace(self, levels=kept, digests=digests, unlisted=unlisted)
 
 
 def _round_quantiles(values: NDArray) -> list[float]:

@@ -1,5 +1,6 @@
 """A table's columns, and how they become the network's inputs."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -48,6 +49,39 @@ class Encoding:
     def sources(self) -> NDArray:
         """For each input, the position of the column that it comes from."""
         return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    @property
+    def pooled(self) -> list[Category]:
+        """The columns with too many levels for an indicator each."""
+        return [own for own in self.columns if isinstance(own, Category) and own.is_pooled]
+
+    def with_effects(self, sizes: Sequence[int]) -> Self:
+        """With so many effects for each of those, unless there are no `sizes`."""
+        pairs = zip(self.pooled, sizes, strict=bool(sizes))
+        changed = {own.name: replace(own, effects=size) for own, size in pairs}
+        return replace(self, columns=tuple(changed.get(own.name, own) for own in self.columns))
+
+    def slots(self, codes: NDArray) -> dict[str, NDArray]:
+        """For each column that has effects, the rows' places in the run of all effects."""
+        xp, found, first = codes.__array_namespace__(), {}, 0
+        for column, own in zip(self.used, codes.T, strict=True):
+            if isinstance(column, Category) and column.effects:
+                found[column.name] = first + xp.fmin(own, column.effects - 1).astype(int)
+                first += column.effects
+        return found
+
+    def plus_effects(self, f: Any, effects: Any, codes: NDArray) -> Any:
+        """(..., rows) values of f, with the rows' own of any (..., slots) effects."""
+        return sum((effects[..., own] for own in self.slots(codes).values()), f)
+
+    def merged_levels(self) -> list[str]:
+        """Warnings."""
+        return [
+            f"Column {quoted(own.name)} has {own.count:,} categories. The commonest "
+            f"{own.told_apart:,} are told apart, and the others count as one."
+            for own in self.pooled
+            if own.told_apart < own.count - 1
+        ]
 
     def read(self, x: Any) -> tuple[NDArray, list[str]]:
         """The (rows, used columns) codes of a table or an array, and warnings."""

@@ -1,5 +1,6 @@
 """Matching names and categories, whatever their letter case, spacing and final full stop."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -18,6 +19,12 @@ def folded(text: str) -> str:
 def unspaced(name: str) -> str:
     """One spelling for floor_area, 'Floor Area', floorArea and R's floor.area."""
     return re.sub(r"(?<=\w)[ _.-]+(?=\w)", "", folded(name))
+
+
+def digest(text: str) -> str:
+    """By which a text is known again without being stored: exactly, and after the colon folded."""
+    spellings = (own.encode(errors="surrogatepass") for own in (text, folded(text)))
+    return ":".join(hashlib.blake2b(own, digest_size=8).hexdigest() for own in spellings)
 
 
 class Lookup:

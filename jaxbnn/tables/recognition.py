@@ -157,10 +157,6 @@ def _category(text: pd.Series, style: Style) -> Recognised:
     sizes, notes = counts[levels].tolist(), []
     if len(levels) > MOST_GROUPS:
         sizes[MOST_GROUPS - 1 :] = [sum(sizes[MOST_GROUPS - 1 :])]
-        notes.append(
-            f"Column {quoted(text.name)} has {len(levels):,} categories. The commonest "
-            f"{MOST_GROUPS - 1} are told apart; the others, in {sizes[-1]:,} rows, count as one."
-        )
     if "" in counts:
         notes.append(
             f"Column {quoted(text.name)} has no value in {rows_of(text[text == ''])}. Those rows "

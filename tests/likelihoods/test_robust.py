@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from monte_carlo import STANDARD_ERRORS
 from scipy import stats
 
+import jaxbnn
 from jaxbnn.core.augmentation import Trial
 from jaxbnn.core.likelihood import Fit
 from jaxbnn.core.noise import noise_from_log
@@ -21,6 +22,7 @@ from jaxbnn.posterior.predictive import Predictive
 ROWS, CHAINS, SWEEPS = 12, 6000, 3
 TILTS = np.linspace(-0.7, 0.7, ROWS)
 shapes = st.lists(st.floats(-2.5, 2.5), min_size=9, max_size=9).map(np.array)
+limited = st.builds(Robust, st.sampled_from([None, 0.0]), ceiling=st.sampled_from([None, 0.5]))
 quickly = settings(deadline=None, derandomize=True, max_examples=25)
 
 
@@ -37,12 +39,15 @@ def predictive(likelihood, shape, f=0.3, unit=1.0):
 
 
 @quickly
-@given(shapes, st.sampled_from([None, 0.0]), st.sampled_from([0.0, 0.5, 7.0, 300.0]))
-def test_the_chains_and_the_posterior_have_one_density_in_any_units(shape, floor, y):
-    likelihood, y, unit = Robust(floor), np.array([y]), 1e-3
+@given(shapes, limited, st.sampled_from([0.0, 0.25, 0.5, 7.0, 300.0]))
+def test_the_chains_and_the_posterior_have_one_density_in_any_units(shape, likelihood, y):
+    y, unit = np.clip([y], *likelihood.limits), 1e-3
+    in_units = Robust(likelihood.floor, ceiling=likelihood.ceiling and unit * likelihood.ceiling)
     expected = likelihood.log_density(*map(jnp.asarray, (y, 0.3, 0.4, shape)))
-    found = predictive(likelihood, shape, unit=unit).log_densities(unit * y)[0]
-    assert found + np.log(unit) * (y != floor) == pytest.approx(np.asarray(expected))
+    found = predictive(in_units, shape, unit=unit).log_densities(unit * y)[0]
+    assert found + np.log(unit) * ~np.isin(y, likelihood.limits) == pytest.approx(
+        np.asarray(expected)
+    )
 
 
 @quickly
@@ -52,12 +57,16 @@ def test_f_is_the_mean(shape):
 
 
 @quickly
-@given(shapes, st.sampled_from([None, 0.0]))
-def test_draws_of_y_follow_its_quantiles_and_mean(shape, floor):
-    one, count = predictive(Robust(floor), shape), 40_000
+@given(shapes, limited)
+def test_draws_of_y_follow_its_quantiles_and_moments(shape, likelihood):
+    one, count = predictive(likelihood, shape), 40_000
     many = one._replace(f=np.repeat(one.f, count, 1), noise=np.repeat(one.noise, count, 1))
     y = many.sample(np.random.default_rng(0))[0]
-    assert np.mean(y < one.quantiles([0.95])[0]) == pytest.approx(0.95, abs=0.005)
+    high, squares = one.quantiles([0.95])[0], (y - one.means()[0]) ** 2
+    assert np.mean(y < high) - 0.005 < 0.95 < np.mean(y <= high) + 0.005
+    if np.isfinite(likelihood.limits).all():  # Otherwise rare draws decide the variance.
+        assert abs(squares.mean() - one.each.variance()) < STANDARD_ERRORS * stats.sem(squares)
+    assert likelihood.curve(one.f[0], one.noise[0], shape) == pytest.approx(one.means()[0])
     assert abs(y.mean() - one.means()) < STANDARD_ERRORS * np.sqrt(one.each.variance() / count)
     assert stats.kstest(many.ranks(y, np.random.default_rng(1))[0], "uniform").pvalue > 1e-5
 
@@ -101,7 +110,7 @@ def crowded(monkeypatch):
     monkeypatch.setattr(robust, "LOGITS", np.zeros(5))
 
 
-@pytest.mark.parametrize("likelihood", [Robust(), Robust(floor=0, most_gross=0)])
+@pytest.mark.parametrize("likelihood", [Robust(), Robust(floor=0, most_gross=0, ceiling=1)])
 @pytest.mark.known_answer
 def test_the_move_keeps_the_posterior(likelihood, crowded):
     assert drifts(likelihood).tolist() == []
@@ -117,13 +126,73 @@ def test_a_move_that_forgets_the_mean_of_the_surprises_is_caught(crowded):
     assert len(drifts(Forgetful()))
 
 
+def by_name(y, x=None):
+    return Robust.by_name(np.c_[np.arange(len(y)) if x is None else x], y, np.ones(len(y), bool))
+
+
+def test_copies_of_the_greatest_row_make_no_ceiling():
+    y = np.r_[np.arange(100.0), [99] * 20]
+    assert (by_name(y).ceiling, by_name(y, x=y).ceiling) == (99, None)
+
+
 def test_the_name_suits_the_targets():
-    y, usual = np.linspace(0, 1, 100), np.ones(100, bool)
-    assert Robust.by_name(y, usual) == Robust(floor=0)
-    assert Robust.by_name(y - 0.5, usual) == Robust()
-    assert Robust.by_name(y.round() - 0.5, usual) == Robust(None, 0, 0)
+    y = np.linspace(0, 1, 100)
+    assert by_name(y) == Robust(floor=0)
+    assert by_name(y - 0.5) == Robust()
+    assert by_name(y.round() - 0.5) == Robust(None, 0, 0)
 
 
-def test_a_target_below_a_given_floor_is_refused():
+@pytest.mark.parametrize(
+    ("change", "floor", "ceiling"),
+    [
+        (lambda y: np.minimum(y, 2), None, 2),
+        (lambda y: np.clip(y + 9, 7.5, 11), 7.5, 11),
+        (lambda y: np.clip(np.round(y + 5.2), 1, 5), 0, 5),  # Most ratings are the best.
+        (lambda y: np.clip(np.round(y + 3), 1, 5), 0, None),
+        (lambda y: np.round(y, 1), None, None),
+        (lambda y: 1.0 * (y > -1), 0, None),
+        (lambda y: np.where(y > 2, 999, y), None, None),  # Marks for gaps.
+        (lambda y: np.where(y > 2, -1, 1e4 + np.exp(9 + y)), None, None),
+    ],
+)
+def test_the_name_finds_where_targets_were_cut_off(change, floor, ceiling):
+    y = change(np.random.default_rng(0).normal(size=1000))
+    found = by_name(y)
+    assert (found.floor, found.ceiling) == (floor, ceiling)
+    assert Robust.from_description(found.describe()) == found
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.integers(5, 3000), st.sampled_from([1, 3, 10, 100]), st.integers(0, 10**6))
+def test_rounding_alone_makes_no_limit(rows, steps, seed):
+    rng = np.random.default_rng(seed)
+    for y in rng.normal(size=rows), rng.uniform(-1, 1, rows):
+        found = by_name(np.round(steps * y) - 1000)
+        assert found.limits == (-np.inf, np.inf)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::jaxbnn.SamplingWarning")
+@pytest.mark.parametrize("inputs", [1, 3])
+def test_a_capped_target_is_predicted_up_to_its_cap(inputs, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (1600, inputs))
+    y = np.minimum(70.1 + 10 * x[:, 0] + rng.normal(0, 2, 1600), 74.3)
+    with jax.enable_x64(False):
+        with pytest.warns(jaxbnn.DataWarning, match="74.3 and none lies above"):
+            jaxbnn.fit(x[:600], y[:600], chains=2, draws=100).save(tmp_path / "fit")
+        posterior, x, y = jaxbnn.load(tmp_path / "fit"), x[600:], y[600:]
+        is_capped = posterior.sample_y(x) == 74.3
+        chances = stats.norm.sf(74.3, 70.1 + 10 * x[:, 0], 2)
+        assert abs(is_capped.mean(axis=(0, 1)) - chances).mean() < 0.03
+        assert posterior.interval(x, of="y")[1].max() == 74.3 >= posterior.predict(x).max()
+        assert posterior.noise.mean() == pytest.approx(2, rel=0.15)
+
+
+def test_a_target_beyond_a_given_limit_is_refused():
+    with pytest.raises(ValueError, match="1 at position 0, above the likelihood's ceiling"):
+        Robust(ceiling=0).standardised(Scaling.identity(1), np.array([1.0, -2]))
+    with pytest.raises(ValueError, match="ceiling"):
+        Robust(floor=1, ceiling=0)
     with pytest.raises(ValueError, match="-2 at position 1, below the likelihood's floor"):
         Robust(floor=0).standardised(Scaling.identity(1), np.array([1.0, -2]))

@@ -230,8 +230,9 @@ def test_ordinary_columns_are_left_alone(name, cells, kind):
 
 
 def test_rare_categories_are_pooled_and_take_in_unseen_ones():
-    column, found, notes = learn([f"shop{row % 100}" for row in range(300)] + ["big"] * 50)
-    assert "101 categories" in notes and found.shape[1] == 32
+    column, found, _ = learn([f"shop{row % 100}" for row in range(300)] + ["big"] * 50)
+    assert "101 categories. The commonest 31" in Encoding((column,)).merged_levels()[0]
+    assert found.shape[1] == 32
     assert (found.sum(axis=1) == 1).all() and found[-1, 0] == 1
     assert column.expand(column.read(pd.Series(["new"]), Style()))[0, -1] == 1
     shared, cells = column.without_rare_values(), pd.Series(column.levels)
@@ -239,6 +240,23 @@ def test_rare_categories_are_pooled_and_take_in_unseen_ones():
     np.testing.assert_array_equal(
         *(own.expand(own.read(cells, Style())) for own in (shared, column))
     )
+
+
+@pytest.mark.parametrize(("effects", "merges"), [(103, False), (60, True)])
+def test_rare_levels_keep_their_effects_without_their_names(effects, merges):
+    names = [f"shop{row % 100}" for row in range(300)] + ["Zoë", "ZOË"]
+    table = pd.DataFrame({"shop": pd.Categorical(names)})
+    whole = read_training(table, np.sin(range(302)))[0].with_effects([effects])
+    text = json.dumps(whole.without_rare_values().without_rare_values().describe())
+    assert text.count("shop") == 1 + 31 and bool(whole.merged_levels()) == merges
+    new = pd.DataFrame({"shop": [*names, "SHOP40 ", "shop99.", "zoë", "new", ""]})
+    ours, shared = (
+        own.slots(own.read(new)[0])["shop"]
+        for own in (whole, Encoding.from_description(json.loads(text)))
+    )
+    np.testing.assert_array_equal(shared, ours)
+    assert set(ours) == set(range(effects)) and (ours[-3:] == effects - 1).all()
+    assert ours[-5] == ours[40] < effects - 1
 
 
 @pytest.mark.parametrize(

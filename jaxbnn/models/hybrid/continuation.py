@@ -14,6 +14,7 @@ from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.corners import Corners, Faces
 from jaxbnn.models.hybrid.data import with_columns
 from jaxbnn.models.hybrid.draws import HybridDraws
+from jaxbnn.models.hybrid.levels import Effects, Levels
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
 from jaxbnn.models.hybrid.trend import Basis, Terms
 from jaxbnn.models.quantiles import NARROWEST_IN_GAPS, WIDEST, shares_at
@@ -35,7 +36,8 @@ def origins(density: HybridDensity, earlier: Earlier, data: Data) -> Position:
         shape = np.zeros(size) if (size := density.likelihood.shape_size) else None
         lift, terms = _trend(basis, draw, earlier, x)
         parts = theta, gates, log_output_scales, corners._replace(constant=corners.constant + lift)
-        return Position(*parts, np.float64(log_noise), zero, zero, zero, shape, terms)  # type: ignore[arg-type]
+        added = terms, _effects(Levels.of(data, 0), draw, earlier)
+        return Position(*parts, np.float64(log_noise), zero, zero, zero, shape, *added)  # type: ignore[arg-type]
 
     chains = range(len(jax.tree.leaves(earlier.draws)[0]))
     return jax.tree.map(lambda *leaves: np.stack(leaves), *map(origin, chains))
@@ -72,6 +74,16 @@ def _trend(
     weights = np.linalg.lstsq(np.float64(basis.values.T), values - values.mean(), LEAST_TERM)[0]
     kinds = [_log_scales(weights[None, basis.kinds == own], prior.TREND_SCALES) for own in (0, 1)]
     return float(values.mean()), Terms(weights, np.concatenate(kinds), np.zeros(()))  # type: ignore[arg-type]
+
+
+def _effects(levels: Levels | None, draw: HybridDraws, earlier: Earlier) -> Effects | None:
+    if levels is None:
+        return None
+    old = np.append([] if draw.effects is None else draw.effects, 0)
+    effects = np.pad(earlier.gain * old[earlier.slot_sources], (0, np.sum(levels.owners < 0)))
+    columns = [effects[None, levels.owners == own] for own in range(len(levels.slots))]
+    log_scales = np.concatenate([_log_scales(own, prior.TREND_SCALES) for own in columns])
+    return Effects(effects, log_scales, np.zeros(()))  # type: ignore[arg-type]
 
 
 def _log_scales(weights: NDArray, allowed: tuple[float, float]) -> NDArray:

@@ -15,6 +15,7 @@ from jaxbnn.core.arrays import Rows
 from jaxbnn.core.data import Data
 from jaxbnn.core.rows import LONG, ROWS_AT_ONCE
 from jaxbnn.mcmc.mixing import diagnosed_rows
+from jaxbnn.models.hybrid.levels import Levels
 from jaxbnn.models.hybrid.trend import Basis
 from jaxbnn.models.quantiles import Quantiles
 
@@ -36,10 +37,11 @@ class HybridData(NamedTuple):
     is_usual: Array
     columns: Array  # The user's column that each input encodes, counted without gaps, or -1.
     basis: Basis | None
+    levels: Levels | None
 
     @classmethod
     def of(cls, data: Data, ports: int, row_multiple: int, pieces: int = 0) -> Self:
-        noise_scale, is_usual, columns, weights = data[2:]
+        noise_scale, is_usual, columns, weights = data[2:6]
         x, y = np.asarray(data.x, np.float32), np.asarray(data.y, np.float64)
         is_usual = np.ones(len(y), bool) if is_usual is None else is_usual
         weights = np.ones(len(y)) if weights is None else np.asarray(weights, np.float64)
@@ -62,6 +64,7 @@ class HybridData(NamedTuple):
             np.pad(is_usual, (0, padding)),
             np.pad(columns, (0, x.shape[1] - inputs), constant_values=-1),
             Basis.of(x, pieces, padding) if pieces else None,
+            Levels.of(data, padding),
         )
         return cls(*jax.device_put(parts))
 

@@ -38,6 +38,7 @@ class HybridDraws(Draws):
     slopes: NDArray
     edges: NDArray
     trend: Trend | None = None
+    effects: NDArray | None = None
 
     kind = "hybrid"
     stored_as = (
@@ -62,11 +63,14 @@ class HybridDraws(Draws):
     def restored(cls, arrays: dict[str, NDArray], network: Any) -> Self:
         columns, depth, width = arrays["sizes"].tolist()
         dense = Dense(arrays["ports"].shape[-1], depth, width, float(arrays["largest_tilt"]))
-        return cls._of(columns, dense, [arrays[name] for name in cls.stored_as if name in arrays])
+        own = cls._of(columns, dense, [arrays[name] for name in cls.stored_as if name in arrays])
+        return replace(own, effects=arrays.get("level_effects"))
 
     def arrays(self) -> dict[str, NDArray]:
         sizes = np.array([self.columns, self.dense.depth, self.dense.width])
-        return super().arrays() | {
+        effects = {} if self.effects is None else {"level_effects": self.effects}
+        return Draws.arrays(replace(self, effects=None)) | {
+            **effects,
             "sizes": sizes,
             "largest_tilt": np.array(self.dense.largest_tilt),
         }
@@ -88,7 +92,11 @@ class HybridDraws(Draws):
         slots = {
             name: getattr(self, name)[kept] for name in ("weights", "inputs", "slopes", "edges")
         }
-        return replace(self, **slots)
+        return replace(self, **slots, effects=None)
+
+    @property
+    def level_effects(self) -> NDArray | None:
+        return self.effects
 
     def uses_inputs(self) -> NDArray[np.bool_]:
         """Whether the input's gate is open, or a corner has it."""

@@ -38,10 +38,11 @@ class HybridModel(Model):
         rows, density = settings.rows, self.density(settings)
         draw = 4.0 * density.dense.size + 80 * density.slots + 8 * DIAGNOSED_ROWS
         columns = max(settings.inputs, density.dense.ports)
-        draw += 24 * columns * density.pieces
+        draw += 24 * columns * density.pieces + 4 * sum(settings.levels)
         terms = min(columns, MOST_SLOPES) + min(columns * density.pieces, MOST_BENDS)
         terms *= bool(density.pieces)
-        table = rows * (8.0 * columns + 4 * terms + 16)
+        table = rows * (8.0 * columns + 4 * terms + 16 + 4 * len(settings.levels))
+        by_level = bool(settings.levels) * (16 + 12 * terms) * rows
         drawn = (settings.sampler.gradients + 1) * settings.batch_size
         laid_out = drawn if rows > SCATTERED_READS * drawn else rows
         return Memory(
@@ -49,15 +50,23 @@ class HybridModel(Model):
             table,
             (12.0 + 4 * bool(terms) + 16 * (settings.sampler.period > 1)) * rows,
             (56.0 + 8 * max(density.likelihood.row_variates, 3)) * rows
-            + 4 * (density.dense.ports + 6) * laid_out,
+            + 4 * (density.dense.ports + 6) * laid_out
+            + by_level,
             settings.sampler.most_rounds,
         )
 
     def collect(self, settings: Settings, parameters: Any) -> HybridDraws:
-        return HybridDraws.of(settings.inputs, self.density(settings).dense, parameters)
+        effects = None
+        if settings.levels:
+            *parameters, padded = parameters
+            effects = np.array(padded[..., : sum(settings.levels)], np.float32)
+        own = HybridDraws.of(settings.inputs, self.density(settings).dense, parameters)
+        return replace(own, effects=effects)
 
     def can_continue(self, settings: Settings, draws: Draws) -> bool:
         if not isinstance(draws, HybridDraws) or (draws.trend and not settings.prior.pieces):
+            return False
+        if draws.effects is not None and not settings.levels:
             return False
         sizes = settings.prior.depth, settings.prior.width
         return (draws.dense.depth, draws.dense.width) == sizes

@@ -47,7 +47,8 @@ class HybridPilot(HybridProgram):
 
     def hand_over(self, rng_key: Key, chain: Chain, data: HybridData) -> tuple[Chain, Record]:
         """The position, with each face's width in quantiles and nothing that belongs to a row."""
-        own, terms, zero = chain.position.corners, chain.position.trend, jnp.zeros(())
+        own, terms, levels = chain.position.corners, chain.position.trend, chain.position.levels
+        zero = jnp.zeros(())
         faces = own.faces._replace(width=width_from_mark(own.faces.width, data.rows))
         position = chain.position._replace(
             corners=own._replace(faces=faces),
@@ -55,6 +56,7 @@ class HybridPilot(HybridProgram):
             tilts=zero,
             corner_values=zero,
             trend=terms and terms._replace(values=zero),
+            levels=levels and levels._replace(values=zero),
         )
         return chain, Record(position, zero, zero, {})
 

@@ -37,6 +37,9 @@ TREND_SCALES = 0.002, 8.0
 LINKED_TREND_SCALES = 0.002, 1.0
 MOST_PIECES, MOST_RAMPS = 4, 512  # Along one input, and along all.
 
+# The levels' effects, whose scales have the trend's range.
+MOST_LEVELS = 2**14  # Of a column. Every draw holds them all.
+
 # The corners.
 WEIGHT_SCALES = np.geomspace(0.005, 2.0, 6)
 CONSTANT_SCALE = 3.0
@@ -75,6 +78,9 @@ class Hybrid(Prior):
     pieces
         Of the trend's curve along each input. 0 leaves the trend out. The default is 4, fewer
         beyond 128 inputs, and 0 beyond 512 inputs or 65,536 rows.
+    levels
+        The most additive effects of a column with over 32 categories, by default 16,384. The last
+        is that of all rarer and unseen ones. With 0, only the commonest 31 are told apart.
     """
 
     width: Annotated[int, whole(2, 1024)] | None = None
@@ -83,10 +89,11 @@ class Hybrid(Prior):
     most_inputs: Annotated[int, whole(2, 1023)] | None = None
     noise_variation: float | None = None
     pieces: Annotated[int, whole(0, 16)] | None = None
+    levels: Annotated[int, whole(0)] | None = None
 
     name = "hybrid"
     default_likelihood = "robust"
-    unsaid = (("pieces", 0),)
+    unsaid = ("pieces", 0), ("levels", 0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -110,8 +117,13 @@ class Hybrid(Prior):
             noise_variation=self.noise_variation or round(max(1.6, 7 ** min(1, 1e4 / rows)), 1),
         ), None
 
+    def with_levels(self, counts: list[int]) -> tuple[Self, tuple[int, ...]]:
+        most = MOST_LEVELS * any(counts) if self.levels is None else self.levels
+        sizes = tuple(own and min(own + 1, most) for own in counts)
+        return replace(self, levels=most), sizes if any(sizes) else ()
+
     def as_released(self, rows: int) -> Self:
-        return replace(self, pieces=0)
+        return replace(self, pieces=0, levels=0)
 
     def simulate(self, rng: np.random.Generator, x: NDArray) -> Any:
         """One draw for these training inputs, with the noise of targets whose spread is 1."""

@@ -10,14 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbnn.core.arrays import Key, Scalar, Theta, select, stored_as
+from jaxbnn.core.arrays import Key, Rows, Scalar, Theta, select, stored_as
 from jaxbnn.core.augmentation import Odds, RowForm
 from jaxbnn.core.data import Data
 from jaxbnn.core.program import QUICK_COMPILE, Pilot, Program, Record, Stage
 from jaxbnn.core.variates import random_words, uniform
 from jaxbnn.models.hybrid import warmup as warm
 from jaxbnn.models.hybrid.data import HybridData
-from jaxbnn.models.hybrid.moves import corners, dynamics, gates, hyperparameters, stretch, trend
+from jaxbnn.models.hybrid.moves import (
+    corners,
+    dynamics,
+    gates,
+    hyperparameters,
+    levels,
+    stretch,
+    trend,
+)
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity, Position
 
 
@@ -49,6 +57,7 @@ class Variates(NamedTuple):
     noise: tuple[Array, Array]
     trend: Array
     stretch: Array
+    levels: Array
 
 
 @dataclass(frozen=True)
@@ -141,10 +150,14 @@ class HybridProgram(Program):
             *density.likelihood.variates(len(data.y)),
             trend.variates(data.basis) if data.basis else (0,),
             (stretch.VARIATES,),
+            levels.variates(data.levels) if data.levels else (0,),
         )
-        *uniforms, for_noise, for_augmentation, for_trend, for_stretch = map(uniform, words)
+        *uniforms, for_noise, for_augmentation, for_trend, for_stretch, for_levels = map(
+            uniform, words
+        )
         for_dense = dynamics.Variates(for_rows, for_coins, for_energies)
-        return Variates(for_dense, *uniforms, (for_noise, for_augmentation), for_trend, for_stretch)  # type: ignore[call-arg,arg-type]
+        last = (for_noise, for_augmentation), for_trend, for_stretch, for_levels
+        return Variates(for_dense, *uniforms, *last)  # type: ignore[call-arg,arg-type]
 
     def _power(self, data: HybridData, phase: warm.Phase) -> Scalar:
         """Of the likelihood."""
@@ -205,16 +218,13 @@ class HybridProgram(Program):
         data: HybridData,
         phase: warm.Phase,
     ) -> tuple[Chain, Scalar]:
-        """Redraw the trend and the corners, in whose weights the augmented rows are normal."""
+        """Redraw the parts in whose weights the augmented rows are normal."""
         position, share = chain.position, chain.birth_share
         noise = self.density.row_noise(position, data)
         normal = rows.as_normal(u.noise[1], position.f)
         precisions = normal.curvatures(position.f, noise) * self._power(data, phase)
         augmented = normal.targets - noise * normal.shifts, precisions
-        if data.basis:
-            position = trend.step(
-                u.trend, position, augmented, data.basis, self.density.trend_scales
-            )
+        position = self._move_additive(u, position, augmented, data, phase)
         position, turnover = corners.run(
             u.corners, self.visits, position, augmented, frequencies, share * phase.has_births, data
         )
@@ -225,6 +235,28 @@ class HybridProgram(Program):
             position = select(phase.free_scales[0], stretched, position)
         held = chain.held and chain.held._replace(theta=position.theta)
         return Chain(position, chain.dynamics, share, held), turnover
+
+    def _move_additive(
+        self,
+        u: Variates,
+        position: Position,
+        augmented: tuple[Rows, Rows],
+        data: HybridData,
+        phase: warm.Phase,
+    ) -> Position:
+        limits, decorrelated = self.density.trend_scales, None
+        if data.levels and position.levels:
+            column = phase.sweep // self.period % len(data.levels.slots)
+            decorrelated = levels.integrating_out(
+                column, position.levels, augmented[1], data.levels
+            )
+        if data.basis:
+            position = trend.step(u.trend, position, augmented, data.basis, limits, decorrelated)
+        if data.levels:
+            position = levels.step(
+                u.levels, column, position, augmented, data.levels, limits, phase.free_scales[0]
+            )
+        return position
 
     def _record(self, position: Position, statistics: dict[str, Array], data: HybridData) -> Record:
         density, is_used = self.density, position.gates.is_used
@@ -251,7 +283,8 @@ class HybridProgram(Program):
         """The arrays of `HybridDraws`."""
         own, noise = position.corners, self.density.noise(position.log_noise, data)
         dense, placed = (position.theta, position.gates.ports, noise), own.placed(data.quantiles)
-        if not (data.basis and position.trend):
-            return *dense, own.constant, own.weights, *placed
-        constant, written = data.basis.written(position.trend.weights)
-        return *dense, own.constant + constant, own.weights, *placed, *written
+        constant, added = own.constant, [position.levels.effects] if position.levels else []
+        if data.basis and position.trend:
+            lift, written = data.basis.written(position.trend.weights)
+            constant, added = constant + lift, [*written, *added]
+        return *dense, constant, own.weights, *placed, *added

@@ -18,6 +18,7 @@ from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.corners import Corners
 from jaxbnn.models.hybrid.data import HybridData
 from jaxbnn.models.hybrid.dense import Dense
+from jaxbnn.models.hybrid.levels import Effects
 from jaxbnn.models.hybrid.trend import Terms
 
 
@@ -62,7 +63,7 @@ class Frequencies(NamedTuple):
 
 @stored_as(
     "theta gates log_output_scales corners log_noise",
-    "dense_values tilts corner_values shape trend",
+    "dense_values tilts corner_values shape trend levels",
 )
 class Position(NamedTuple):
     """The unknowns that last from sweep to sweep, and the values on the rows that they give."""
@@ -77,10 +78,12 @@ class Position(NamedTuple):
     corner_values: Array
     shape: Shape = None
     trend: Terms | None = None
+    levels: Effects | None = None
 
     @property
     def f(self) -> Rows:
-        return self.dense_values + self.corner_values + (self.trend.values if self.trend else 0)
+        added = (own.values for own in (self.trend, self.levels) if own)
+        return sum(added, self.dense_values + self.corner_values)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from jaxbnn.core.arrays import Scalar, Theta
 from jaxbnn.core.augmentation import Trial
 from jaxbnn.models.hybrid.corners import FACES, Corners, Faces
 from jaxbnn.models.hybrid.data import HybridData
+from jaxbnn.models.hybrid.levels import Effects
 from jaxbnn.models.hybrid.state import Gates, HybridDensity, Position
 from jaxbnn.models.hybrid.trend import Terms
 from jaxbnn.models.quantiles import mark_from_width
@@ -28,6 +29,7 @@ DOUBT_FROM = 0.87  # See `Trial`. Heavy tails come last, or they too would excus
 ALL_ROWS_FROM = 0.8  # After a pilot, the rows gain their full weight gradually.
 CONTINUED_SHARE = 1 / 3  # What is left of warm-up, for a fit that continues from another.
 FIRST_OUTPUT_SCALES, FIRST_TREND_SCALES = (0.1, 0.01), (0.05, 0.05)
+FIRST_LEVEL_SCALE = 0.003  # What levels have in common goes to the other parts first.
 LEAST_BIRTH_SHARE = 1 / 8
 CHEAP_ROWS = 1024  # Up to here every slot is worth a visit.
 
@@ -96,6 +98,11 @@ def blank(density: HybridDensity, normals: Theta, data: HybridData) -> Position:
     if data.basis:
         terms = jnp.zeros(len(data.basis.kinds)), jnp.log(jnp.array(FIRST_TREND_SCALES)), zeros
         first = first._replace(trend=Terms(*terms))
+    if levels := data.levels:
+        scales = jnp.full(len(levels.slots), FIRST_LEVEL_SCALE, float)
+        first = first._replace(
+            levels=Effects(jnp.zeros(len(levels.owners)), jnp.log(scales), zeros)
+        )
     return density.with_dense(first, theta, opened, data)
 
 
@@ -109,4 +116,6 @@ def adopted(density: HybridDensity, found: Position, data: HybridData) -> Positi
     found = found._replace(corners=own, corner_values=values)
     if data.basis and (terms := found.trend):
         found = found._replace(trend=terms._replace(values=terms.weights @ data.basis.values))
+    if data.levels and (levels := found.levels):
+        found = found._replace(levels=levels._replace(values=data.levels.total(levels.effects)))
     return density.with_dense(found, found.theta, found.gates, data)

@@ -17,7 +17,9 @@ from jaxbnn.core.augmentation import Odds
 from jaxbnn.core.variates import along_lattice, log_uniform
 from jaxbnn.models.hybrid import prior
 from jaxbnn.models.hybrid.data import HybridData
+from jaxbnn.models.hybrid.levels import Effects
 from jaxbnn.models.hybrid.state import HybridDensity, Position
+from jaxbnn.models.hybrid.trend import Terms
 
 VARIATES = 3
 SPACINGS = 0.002, 0.1  # In the factor's logarithm.
@@ -32,7 +34,7 @@ def step(
     data: HybridData,
 ) -> Position:
     """Learned scales grow with their weights, so only the others' priors enter."""
-    dense, own, terms = density.dense, position.corners, position.trend
+    dense, own, terms, levels = density.dense, position.corners, position.trend, position.levels
     # Repeated factors would let the rounding errors in the carried values grow without bound.
     position = position._replace(corner_values=own.at(data.quantiles, data.x))
     *hidden, last = dense.unflatten(position.theta)
@@ -42,7 +44,7 @@ def step(
         [weights, own.constant / prior.CONSTANT_SCALE, last[0, -1] / prior.OUTPUT_BIAS]
     )
     learned = [(position.log_output_scales[0], prior.OUTPUT_SCALES)]
-    learned += [(terms.log_scales, density.trend_scales)] if terms else []
+    learned += [(part.log_scales, density.trend_scales) for part in (terms, levels) if part]
     present = rows.log_likelihood(position.f, 1.0, 0.0)
 
     def log_density(change: Scalar) -> Scalar:
@@ -58,16 +60,16 @@ def step(
     change = along_lattice(uniforms[:2], jnp.zeros(()), jax.vmap(log_density), spacing)
     factor, is_value = jnp.exp(change), np.array([True, False])
     last = jnp.where(is_value[:, None], factor * last, last).astype(last.dtype)
+
+    def grown(weights: Array, log_scales: Array, values: Array) -> tuple[Array, Array, Array]:
+        return factor * weights, log_scales + change, factor * values
+
     return position._replace(
         theta=dense.flatten([*hidden, last]),
         log_output_scales=position.log_output_scales + is_value * change,
         corners=own._replace(weights=factor * own.weights, constant=factor * own.constant),
         dense_values=factor * position.dense_values,
         corner_values=factor * position.corner_values,
-        trend=terms
-        and terms._replace(
-            weights=factor * terms.weights,
-            log_scales=terms.log_scales + change,
-            values=factor * terms.values,
-        ),
+        trend=terms and Terms(*grown(*terms)),
+        levels=levels and Effects(*grown(*levels)),
     )

@@ -1,6 +1,7 @@
 """A Gibbs step on the trend: its scales with the weights integrated out, and then the weights."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -32,8 +33,12 @@ def step(
     augmented: tuple[Rows, Rows],
     basis: Basis,
     limits: tuple[float, float] = TREND_SCALES,
+    decorrelated: Callable[[Array], Array] | None = None,
 ) -> Position:
-    """Given the rows' pseudo-targets and precisions. The constant is redrawn as one more term."""
+    """Given the rows' pseudo-targets and precisions. The constant is redrawn as one more term.
+
+    `decorrelated` integrates a column's levels out: see `levels.integrating_out`.
+    """
     own, (targets, precisions) = position.trend, augmented
     assert own is not None
     (for_angle, for_spacing), (for_place, for_choice) = uniforms[:, :2]
@@ -42,13 +47,17 @@ def step(
     def fitted(weights: Array) -> Rows:
         return map_rows(lambda values: matmul(weights, values.astype(float)), basis.values)
 
-    def products(is_counted: Array, values: Array, residuals: Array, roots: Array) -> Array:
-        rows = jnp.vstack([values, jnp.ones_like(roots), residuals]) * (is_counted * roots)
-        return inner_products(rows)
+    def stacked(values: Array, residuals: Rows) -> Array:
+        return jnp.vstack([values, jnp.ones_like(residuals), residuals])
+
+    def products(is_counted: Array, roots: Rows, *parts: Array) -> Array:
+        rows = parts[0] if decorrelated else stacked(*parts)
+        return inner_products(rows * (is_counted * roots))
 
     # Solving for the change in the weights keeps its digits where there is hardly any noise.
-    residuals = targets - position.f + own.values - fitted(own.weights)
-    gram = sum_rows(products, basis.values, residuals, jnp.sqrt(precisions))
+    parts = basis.values, targets - position.f + own.values - fitted(own.weights)
+    whole = [decorrelated(stacked(*parts))] if decorrelated else parts
+    gram = sum_rows(products, jnp.sqrt(precisions), *whole)
     held = tether.precision(math.sqrt(len(gram) / 4) * jnp.diagonal(gram)[:-1])
     gram, pulls = gram[:-1, :-1], gram[-1, :-1] + jnp.sqrt(held) * for_tether
     old = jnp.append(own.weights, position.corners.constant)
