@@ -39,8 +39,8 @@ def scores(rows: list, is_positive: bool) -> Values:
     y, mean, *bounds = np.array(rows)
     thirds, found = np.array_split(np.argsort(mean), 3), {"rows": len(y), "RMSE": rms(y - mean)}
     for level, low, high in zip(LEVELS, bounds[::2], bounds[1::2], strict=True):
-        # An interval that ends at a floor holds the whole tie there, and so more than its level.
-        is_tied = (y == low) & (low == 0)
+        # An interval that ends at a limit holds the whole tie there, and so more than its level.
+        is_tied = (y == low) | (y == high)
         is_inside = (low <= y) & (y <= high)
 
         def departure(rows: np.ndarray) -> float:
