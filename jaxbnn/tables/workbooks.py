@@ -3,7 +3,12 @@
 import io
 from collections.abc import Sequence
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from jaxbnn.support import checks
 from jaxbnn.tables.layout import Grid, Row
@@ -19,7 +24,7 @@ def read_workbook(content: bytes, wanted: Sequence[str], sheet: str | None) -> G
         names = [
             checks.look_up("sheet", sheet, {own.name.strip().lower(): own.name for own in sheets})
         ]
-    grids = {name: Grid(_rows(book.get_sheet_by_name(name)), wanted) for name in names}
+    grids = {name: Grid(_rows(book, name), wanted) for name in names}
     complete = [quoted(name) for name, grid in grids.items() if grid.is_complete and grid.body]
     if len(complete) > 1:
         raise ValueError(
@@ -28,10 +33,15 @@ def read_workbook(content: bytes, wanted: Sequence[str], sheet: str | None) -> G
     return max(grids.values(), key=lambda own: (own.named, len(own.body)), default=Grid([], wanted))
 
 
-def _rows(sheet: CalamineSheet) -> list[Row]:
+def _rows(book: CalamineWorkbook, name: str) -> list[Row]:
     """A cell that is merged downwards holds its value for each of those rows."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # In OpenDocument files.
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), None
     rows, (first_row, first_column) = sheet.to_python(), sheet.start or (0, 0)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merged or ():
         column, top = left - first_column, top - first_row
         if 0 <= top < len(rows) and 0 <= column < len(rows[top]):
             for row in rows[top : bottom - first_row + 1]:

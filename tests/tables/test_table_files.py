@@ -106,6 +106,17 @@ def test_a_workbook_reads_like_the_clean_file(write, tmp_path):
     assert numbers(path, sheet="2025") == numbers(write(CLEAN))[::-1]
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+def test_a_cell_that_is_merged_downwards_holds_for_each_row(tmp_path):
+    table = pd.DataFrame({"town": ["Ayr", None, "Ely", None], "price": [3, 5, 4, 9]})
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        table.to_excel(book, index=False)
+        for cells in "A2:A3", "A4:A5":
+            book.sheets["Sheet1"].merge_cells(cells)
+    x, *_ = read_training_file(tmp_path / "a.xlsx", "price", Dialect())
+    assert x.cells["town"].tolist() == ["Ayr", "Ayr", "Ely", "Ely"]
+
+
 def test_stray_quotes_swallow_no_rows_but_a_cell_may_have_several_lines(write):
     rows = [f"{row % 7},small,{row % 5}.5" for row in range(120)]
     rows[40], rows[70] = '1,"big,2.5', '1,big",2.5'

@@ -190,7 +190,7 @@ def test_a_pilot_hands_its_fit_to_the_whole_table(tmp_path):
     x, y, truth, _ = table(0, 2000)
     options = {"prior": Hybrid(width=8, depth=2, corners=16), "warmup": 20, "draws": 10}
     sampler = Alternating(pilot_rows=512, passes=1, most_rounds=1)
-    piloted = partial(fit, x[:, [0, 7, 18]], y, sampler=sampler, **options)
+    piloted = partial(fit, x[:, [0, 7, 18]], y, sampler=sampler, chains=8, **options)
     posterior = piloted()
     # A random start errs by 1.9, and the corners alone must hold the jump.
     assert np.median(abs(posterior.sample_start(x[:, [0, 7, 18]]) - truth)) < 0.15
