@@ -18,6 +18,7 @@ import pandas as pd
 from markdown_text import markdown
 from result_cache import ResultCache, Values, add_cache_options, at_least
 from suite_parts.methods import METHODS, REGRESSION
+from uncertainty_parts.bench import rms
 
 import jaxbnn
 
@@ -36,7 +37,7 @@ def measure(levels: int, rows: int) -> Values:
     y, new, found = f + NOISE * rng.normal(size=len(f)), x[rows:], {}
 
     def error(mean: np.ndarray) -> float:
-        return float(np.sqrt(np.mean((mean - f[rows:]) ** 2)))
+        return rms(mean - f[rows:])
 
     for name in "CatBoost", "LightGBM", "linear":
         found[name] = error(METHODS[name].fit(REGRESSION, x[:rows], y[:rows])(new, y[rows:]).mean)

@@ -32,13 +32,13 @@ class Problem(NamedTuple):
     def of(cls, encoding: Encoding, training: TrainingRows, repeats: bool | None = None) -> Self:
         """Repeating a row is exact under every likelihood and sampler, so it comes first."""
         codes, y, weights = training.codes, training.y, training.weights
+        x = encoding.expand(codes)
         if weights is not None and repeats is None:
             is_few = weights.sum() <= max(MOST_COPIES * len(y), FEW_ROWS)
             repeats = is_few and not np.any(weights % 1)
         if weights is not None and repeats:
-            codes, y = (np.repeat(own, weights.astype(int), axis=0) for own in (codes, y))
+            x, codes, y = (np.repeat(own, weights.astype(int), axis=0) for own in (x, codes, y))
             weights = None
-        x = encoding.expand(codes)
         return cls(x, y, weights, usual_rows(x, y), encoding, codes)
 
     def level_counts(self) -> list[int]:

@@ -63,10 +63,11 @@ class NormalMixture(NamedTuple):
         is_near = means - NEGLIGIBLE * self.widths < self.floor
         first, second = _excess(means[is_near] - self.floor, self.widths[is_near])
         means[is_near], variances[is_near] = self.floor + first, second - first**2
-        is_near = self.means + NEGLIGIBLE * self.widths > self.ceiling
-        first, second = _excess(self.means[is_near] - self.ceiling, self.widths[is_near])
-        variances[is_near] -= second + first * (first + 2 * (self.ceiling - means[is_near]))
-        means[is_near] -= first
+        if self.ceiling < math.inf:
+            is_near = self.means + NEGLIGIBLE * self.widths > self.ceiling
+            first, second = _excess(self.means[is_near] - self.ceiling, self.widths[is_near])
+            variances[is_near] -= second + first * (first + 2 * (self.ceiling - means[is_near]))
+            means[is_near] -= first
         return means, np.maximum(variances, 0)
 
 

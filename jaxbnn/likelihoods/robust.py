@@ -106,10 +106,11 @@ class Robust(Likelihood):
         for name in ("most_wide", "most_gross"):
             share = getattr(self, name)
             object.__setattr__(self, name, float(share and number_between(name, share, 0, 1)))
-        for name, least in ("floor", None), ("ceiling", self.floor):
-            if (limit := getattr(self, name)) is not None:
-                least = -math.inf if least is None else least
-                object.__setattr__(self, name, number_between(name, limit, least))
+        if self.floor is not None:
+            object.__setattr__(self, "floor", number_between("floor", self.floor, -math.inf))
+        if self.ceiling is not None:
+            ceiling = number_between("ceiling", self.ceiling, self.limits[0])
+            object.__setattr__(self, "ceiling", ceiling)
 
     @classmethod
     def by_name(cls, x: NDArray, y: NDArray, is_usual: NDArray) -> Self:

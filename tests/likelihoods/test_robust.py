@@ -110,7 +110,10 @@ def crowded(monkeypatch):
     monkeypatch.setattr(robust, "LOGITS", np.zeros(5))
 
 
-@pytest.mark.parametrize("likelihood", [Robust(), Robust(floor=0, most_gross=0, ceiling=1)])
+@pytest.mark.parametrize(
+    "likelihood",
+    [Robust(), Robust(floor=0, most_gross=0), Robust(floor=0, most_gross=0, ceiling=1)],
+)
 @pytest.mark.known_answer
 def test_the_move_keeps_the_posterior(likelihood, crowded):
     assert drifts(likelihood).tolist() == []

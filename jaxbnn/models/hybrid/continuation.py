@@ -27,6 +27,7 @@ def origins(density: HybridDensity, earlier: Earlier, data: Data) -> Position:
     distinct = [np.unique(own).astype(float) for own in np.asarray(data.x, np.float32).T]
     x = with_columns(data.x, density.dense.ports)
     basis = Basis.of(x, density.pieces) if density.pieces else None
+    levels = Levels.of(data, 0)
 
     def origin(chain: int) -> Position:
         draw, zero = jax.tree.map(lambda leaf: leaf[chain], earlier.draws), np.zeros(())
@@ -36,7 +37,7 @@ def origins(density: HybridDensity, earlier: Earlier, data: Data) -> Position:
         shape = np.zeros(size) if (size := density.likelihood.shape_size) else None
         lift, terms = _trend(basis, draw, earlier, x)
         parts = theta, gates, log_output_scales, corners._replace(constant=corners.constant + lift)
-        added = terms, _effects(Levels.of(data, 0), draw, earlier)
+        added = terms, _effects(levels, draw, earlier)
         return Position(*parts, np.float64(log_noise), zero, zero, zero, shape, *added)  # type: ignore[arg-type]
 
     chains = range(len(jax.tree.leaves(earlier.draws)[0]))
