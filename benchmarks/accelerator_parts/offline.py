@@ -101,7 +101,7 @@ def compile_job(job: Job) -> Values:
         block = np.zeros((draw_groups.rows_at_once(), job.inputs))
         with jax.enable_x64(groups.needs_float64):
             given = _shapes(((groups.groups[0], None), block), layout, jax.P())
-            call = draw_groups.evaluate_group.lower(apply_draw, True, *given).compile()
+            call = draw_groups.evaluator("gpu").lower(apply_draw, True, *given).compile()
     kernels, sizes = zip(*costs, strict=True)
     calls = len(groups.groups) * math.ceil(PREDICTED_ROWS / len(block))
     return job._asdict() | {

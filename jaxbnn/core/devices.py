@@ -12,6 +12,11 @@ from jaxbnn.support.allowance import host_bytes, usable_cores
 LEAST_CHAINS, MOST_CPU_CHAINS, MOST_CHAINS_A_DEVICE = 4, 8, 32
 ROWS_A_DEVICE = 2**22  # Summed over its chains, each of which holds arrays as long as the table.
 WORKING_SHARE = 1 / 8  # Of a device's memory, for a pass over rows. The rest is its reserve.
+ON_A_GPU = {
+    "xla_gpu_deterministic_ops": True,  # A resumed fit must repeat every rounding.
+    "xla_gpu_enable_triton_gemm": False,  # It cannot tile some of the atoms' float64 products.
+    "xla_disable_hlo_passes": "triton-softmax-rewriter",  # Nor a join with a broadcast part.
+}
 
 
 def available_devices() -> list[jax.Device]:
@@ -53,6 +58,10 @@ def should_vectorise() -> bool:
     every chain pay for both sides of a branch and for the longest NUTS trajectory.
     """
     return has_accelerator()
+
+
+def compiler_options(platform: str, on_a_cpu: dict | None = None) -> dict | None:
+    return {"cpu": on_a_cpu, "gpu": ON_A_GPU}.get(platform)
 
 
 def device_bytes() -> float | None:

@@ -1,8 +1,10 @@
 """Evaluate a function for every draw, as many draws at a time as suit the device."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
+from threading import Lock
 from typing import Any, Self
 
 import jax
@@ -10,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxbnn.core import devices, together
+
+_ACCELERATOR = Lock()  # A group takes all the working memory, so threads take turns.
 
 
 def rows_at_once() -> int:
@@ -55,9 +59,10 @@ class DrawGroups:
     def at_each(self, function: Callable, shared: list[Any], own: Any = None) -> Any:
         """(chains, draws, values) of `function(draw, own, one of shared)`, joined end to end."""
         pairs = zip(self.groups, _cut(own, self.leading, self.size), strict=True)
-        with jax.enable_x64(self.needs_float64):
+        evaluate = evaluator(devices.available_devices()[0].platform)
+        with jax.enable_x64(self.needs_float64), _ACCELERATOR if self.vectorise else nullcontext():
             parts = [
-                [evaluate_group(function, self.vectorise, pair, one) for one in shared]
+                jax.device_get([evaluate(function, self.vectorise, pair, one) for one in shared])
                 for pair in map(jax.device_put, pairs)
             ]
         joined = [jax.tree.map(lambda *own: np.concatenate(own, axis=-1), *own) for own in parts]
@@ -67,8 +72,13 @@ class DrawGroups:
         )
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def evaluate_group(function: Callable, vectorise: bool, pair: Any, shared: Any) -> Any:
+@cache
+def evaluator(platform: str) -> Any:
+    options = devices.compiler_options(platform)
+    return jax.jit(_evaluate_group, static_argnums=(0, 1), compiler_options=options)
+
+
+def _evaluate_group(function: Callable, vectorise: bool, pair: Any, shared: Any) -> Any:
     return together.each(lambda own: function(*own, shared), pair, vectorise)
 
 

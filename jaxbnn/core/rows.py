@@ -16,6 +16,7 @@ ROWS_AT_ONCE = 1024
 # Arrays with the rows last fill the vector lanes, and up to this many rows are faster whole.
 LONG = 2**16
 LANES = 64  # XLA's CPU loops are vectorised over multiples of this length, and scalar otherwise.
+GRADIENT_ROWS = 128
 ROW_AXIS = "rows"  # Of the mesh, if rows are split over devices. Each then passes over its own.
 
 
@@ -64,6 +65,20 @@ def sum_rows(function: Callable[..., Any], *arrays: Array, axis: int = -1, at_on
     if len(given[0]) <= _whole(axis) or _row_devices() == 1:
         return total(*given)
     return _on_each_device(lambda *own: jax.lax.psum(total(*own), ROW_AXIS), given, axis, P())
+
+
+def gradient_of_sum(function: Callable[..., Array], parameters: Any, *rows: Any) -> Any:
+    """Of `function(parameters, *rows)`, a sum over the last axis of the arrays in `rows`.
+
+    An accelerator would leave each matrix's gradient to one core, so blocks get their own copies.
+    """
+    blocks, rest = divmod(jax.tree.leaves(rows)[0].shape[-1], GRADIENT_ROWS)
+    if rest or not together.rows_at_once():
+        return jax.grad(function)(parameters, *rows)
+    copies = jax.tree.map(lambda own: jnp.broadcast_to(own, (blocks, *own.shape)), parameters)
+    cut = jax.tree.map(lambda own: own.reshape(*own.shape[:-1], blocks, -1), rows)
+    parts = jax.vmap(jax.grad(function), (0, *[-2] * len(rows)))(copies, *cut)
+    return jax.tree.map(lambda own: own.sum(axis=0), parts)
 
 
 def inner_products(vectors: Array) -> Array:

@@ -16,11 +16,6 @@ from jaxbnn.core import devices, together
 from jaxbnn.core.rows import ROW_AXIS
 
 CHAIN_AXIS = "chains"
-ON_A_GPU = {
-    "xla_gpu_deterministic_ops": True,  # A resumed fit must repeat every rounding.
-    "xla_gpu_enable_triton_gemm": False,  # It cannot tile some of the atoms' float64 products.
-    "xla_disable_hlo_passes": "triton-softmax-rewriter",  # Nor a join with a broadcast part.
-}
 
 
 @dataclass(frozen=True)
@@ -162,9 +157,9 @@ def plain(shapes: Any) -> Any:
 
 
 def _for(mesh: Mesh, compiler_options: dict | None = None, **options: Any) -> dict[str, Any]:
-    """The options of `jax.jit`. A program's own are for a CPU."""
-    by_platform = {"cpu": compiler_options, "gpu": ON_A_GPU}
-    return options | {"compiler_options": by_platform.get(mesh.devices.flat[0].platform)}
+    """The options of `jax.jit`."""
+    platform = mesh.devices.flat[0].platform
+    return options | {"compiler_options": devices.compiler_options(platform, compiler_options)}
 
 
 def _each_chain(function: Callable, mapped: int, vectorise: bool, *arguments: Any) -> Any:

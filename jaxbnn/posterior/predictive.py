@@ -1,6 +1,6 @@
 """The distribution of a new observation: an equal mixture over the draws."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from jaxbnn.likelihoods.classes import Classes
 from jaxbnn.posterior import mixture_quantiles
 
 HALVINGS = 54  # Enough for float64.
+VALUES_IN_CACHE = 2**14
 
 
 class Predictive(NamedTuple):
@@ -44,13 +45,25 @@ class Predictive(NamedTuple):
         return self.noise * self.likelihood.typical_share(self.shape)
 
     def means(self) -> NDArray:
-        return self.likelihood.mean(self.f, self.noise, self.shape)
+        return self._in_pieces(lambda own: own.likelihood.mean(own.f, own.noise, own.shape))
 
     def sample(self, rng: np.random.Generator) -> NDArray:
         return self.each.sample(rng=rng)
 
     def log_densities(self, y: NDArray) -> NDArray:
-        return np.logaddexp(*self._log_parts(y))
+        return self._in_pieces(lambda own: np.logaddexp(*own._log_parts(y)))
+
+    def _in_pieces(self, function: Callable[[Self], NDArray]) -> NDArray:
+        """A few draws at a time. A mixture's many temporary arrays then stay in the cache."""
+        if self.f.ndim == 1 or self.f.size <= VALUES_IN_CACHE:
+            return function(self)
+        step, pieces = max(1, VALUES_IN_CACHE // self.f[0].size), []
+        for first in range(0, len(self.f), step):
+            own = slice(first, first + step)
+            shape = None if self.shape is None else self.shape[:, own]
+            piece = self._replace(f=self.f[own], noise=self.noise[own], shape=shape)
+            pieces.append(function(piece))
+        return np.concatenate(pieces)
 
     def ranks(self, y: NDArray, rng: np.random.Generator) -> NDArray:
         """The chance of a lower value, plus a random share of that of y itself."""

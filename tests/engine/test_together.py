@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from jaxbnn import Network, fit, load
 from jaxbnn.core import devices, together
-from jaxbnn.core.rows import map_rows, sum_rows
+from jaxbnn.core.rows import gradient_of_sum, map_rows, sum_rows
 from jaxbnn.engine import processes
 from jaxbnn.engine.loop import Engine
 from jaxbnn.fitting import continuation
@@ -39,6 +39,18 @@ def test_passes_count_every_row_once(rows, monkeypatch):
     totals, by_row = together.each(passes, jnp.array([1, 2]), vectorise=True)
     np.testing.assert_array_equal(totals, np.outer([1, 2], x.sum(axis=1)))
     np.testing.assert_array_equal(by_row, np.outer([1, 2], x.sum(axis=0)))
+
+
+@pytest.mark.parametrize("rows", [128, 200, 384])
+def test_a_gradient_in_blocks_is_that_of_all_rows(rows):
+    rng = np.random.default_rng(0)
+    x, y, weights = (rng.normal(size=shape) for shape in [(3, rows), rows, (2, 3)])
+
+    def gradient(own):
+        return gradient_of_sum(lambda w, x, y: jnp.sum((w @ x - y) ** 2) / 2, own, x, y)
+
+    found = together.each(gradient, jnp.asarray(weights), vectorise=True)
+    np.testing.assert_allclose(found, (weights @ x - y) @ x.T, atol=1e-3)
 
 
 def test_a_rare_branch_runs_only_when_some_chain_takes_it():

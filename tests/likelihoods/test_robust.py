@@ -199,3 +199,12 @@ def test_a_target_beyond_a_given_limit_is_refused():
         Robust(floor=1, ceiling=0)
     with pytest.raises(ValueError, match="-2 at position 1, below the likelihood's floor"):
         Robust(floor=0).standardised(Scaling.identity(1), np.array([1.0, -2]))
+
+
+def test_draws_in_pieces_give_what_all_at_once_do(monkeypatch):
+    rng = np.random.default_rng(0)
+    f, noise, y = rng.normal(size=(7, 5)), rng.uniform(1, 2, (7, 5)), rng.uniform(size=5)
+    own = Predictive(Robust(0.0), f, noise, rng.normal(size=(Robust.shape_size, 7, 1)))
+    whole = own.means(), own.log_densities(y)
+    monkeypatch.setattr("jaxbnn.posterior.predictive.VALUES_IN_CACHE", 10)
+    np.testing.assert_allclose((own.means(), own.log_densities(y)), whole)

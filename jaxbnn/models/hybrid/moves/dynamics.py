@@ -10,6 +10,7 @@ from jaxtyping import UInt32
 
 from jaxbnn.core.arrays import Flag, Rows, Scalar, Theta, stored_as
 from jaxbnn.core.augmentation import RowForm
+from jaxbnn.core.rows import gradient_of_sum
 from jaxbnn.core.variates import GAMMA_TRIES, gamma, uniform
 from jaxbnn.mcmc import coin_sghmc, langevin, sghmc
 from jaxbnn.mcmc.sghmc import LEAST_CURVATURE_A_UNIT
@@ -100,10 +101,14 @@ def step(
     def packed(vector: Array) -> Any:
         return dense.packed(dense.unflatten(vector))
 
-    def log_likelihood_of(position: Any, chosen: Array) -> Array:
-        (inputs, offsets, own, _, weight), layers = take(chosen), dense.unpacked(position)
+    def log_likelihood(position: Any, inputs: Array, offsets: Array, own: RowForm) -> Array:
+        layers = dense.unpacked(position)
         values, tilts = dense.outputs(layers, dense.activations(layers, inputs)[-1])
-        return weight * own.log_likelihood(values + offsets, noise, tilts).sum()
+        return own.log_likelihood(values + offsets, noise, tilts).sum()
+
+    def gradient(position: Any, chosen: Array) -> Any:
+        *batch, _, weight = take(chosen)
+        return gradient_of_sum(lambda *own: weight * log_likelihood(*own), position, *batch)
 
     sensitivity = Sensitivity.of(dense, position.theta, *take(measured.ravel()))
 
@@ -131,7 +136,7 @@ def step(
             packed(position.theta), dense.packed(_reheated(variates, dense, dynamics.momentum))
         ),
         batches,
-        langevin.Target(jax.grad(log_likelihood_of), log_prior_grad),
+        langevin.Target(gradient, log_prior_grad),
         len(batches),
         coins=jax.vmap(packed)(variates.coins),
         strides=packed(step_size * scale),
