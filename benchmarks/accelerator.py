@@ -3,13 +3,14 @@
     python benchmarks/accelerator.py [--compile-only] [--parts PART...] [--publish]
 
 Without an accelerator the same parts run at a small size on the CPU. The part `long` takes minutes
-more, and runs only if named. The exit status is 1 if a check fails or a model does not compile.
+more, and runs only if named. The exit status is 1 if a check or a part fails.
 """
 
 import argparse
 import os
 import sys
 import tempfile
+import traceback
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
@@ -39,7 +40,9 @@ class Session(ExitStack):
     def __init__(self, args: argparse.Namespace) -> None:
         super().__init__()
         self.args = args
-        with contender({}) as pool:  # This process must leave the device's memory alone.
+        # Each process would otherwise take three quarters of the card's memory.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        with contender({}) as pool:
             self.machine = hardware(pool.submit(describe_environment).result())
             self.is_small = not pool.submit(has_accelerator).result()
         self.cache = {
@@ -71,11 +74,10 @@ class Session(ExitStack):
             markdown(rows),
         )
 
-    def fits(self, title="Default fits", cases=None):
-        on_host, methods = {}, {"jaxbnn": fit_ours}
-        if cases is None:
-            cases, methods = SMALL_CASES if self.is_small else CASES, methods | {"bartz": fit_bartz}
-            on_host = {} if self.is_small else self._on_host(cases)
+    def fits(self):
+        cases = SMALL_CASES if self.is_small else CASES
+        methods = {"jaxbnn": fit_ours, "bartz": fit_bartz}
+        on_host = {} if self.is_small else self._on_host(cases)
         ready = {
             (case, name): self.rehearsed(method, case, True)
             for case in cases
@@ -94,10 +96,15 @@ class Session(ExitStack):
             case._asdict() | {"method": name} | rows[case, name]
             for case, name in sorted(rows, key=lambda key: key[0])
         ]
-        yield section(title, "Times are in seconds.", markdown(table))
+        yield section("Default fits", "Times are in seconds.", markdown(table))
 
     def long(self):
-        return self.fits("A long table", [SMALL_LONG if self.is_small else LONG])
+        """It has no rehearsal, which would prepare all the rows once more."""
+        yield
+        case = SMALL_LONG if self.is_small else LONG
+        with contender(self.cache) as pool:
+            row = case._asdict() | pool.submit(fit_ours, case).result()
+        yield section("A long table", "Times are in seconds.", markdown([row]))
 
     def gradients(self):
         cases = gradients.CASES[: 1 if self.is_small else None]
@@ -161,8 +168,12 @@ def main() -> int:
         for name in sorted(parts, key=lambda name: name != "fits"):
             next(parts[name])
         wait(session.untimed)
-        for name in sorted(parts, key=lambda name: name == "fits"):
-            show("accelerator", name, next(parts[name]), [session.machine], args)
+        for name in sorted(parts, key=lambda name: name in ("fits", "long")):
+            try:
+                show("accelerator", name, next(parts[name]), [session.machine], args)
+            except Exception:  # Time on a card is scarce, so the other parts still run.
+                traceback.print_exc()
+                session.has_failed = True
     return int(session.has_failed)
 
 

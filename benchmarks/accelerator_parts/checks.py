@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import faults
@@ -15,7 +16,6 @@ import numpy as np
 from result_cache import Values
 
 import jaxbnn
-from accelerator_parts.contender import SHARES_THE_CARD
 
 REPOSITORY = Path(__file__).parents[2]
 RESUMED = {"hybrid": faults.FIT, "atoms": f"{faults.FIT} --ignore x1 x2 --draws 1000"}
@@ -28,7 +28,6 @@ def known_answers(log: Path, workers: int, seconds: float) -> Values:
         tests = subprocess.Popen(
             [sys.executable, "-m", "pytest", *options],
             cwd=REPOSITORY,
-            env=os.environ | SHARES_THE_CARD,
             stdout=file,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -37,8 +36,10 @@ def known_answers(log: Path, workers: int, seconds: float) -> Values:
             tests.wait(seconds)
         except subprocess.TimeoutExpired:
             os.killpg(tests.pid, signal.SIGINT)  # pytest then explains the failures so far.
-            time.sleep(3)
-            os.killpg(tests.pid, signal.SIGKILL)
+            with suppress(subprocess.TimeoutExpired):
+                tests.wait(15)
+            with suppress(ProcessLookupError):
+                os.killpg(tests.pid, signal.SIGKILL)
             tests.wait()
     text = log.read_text()
     if not (collected := re.search(r"\[(\d+) items?\]", text)):
@@ -72,7 +73,7 @@ def kill_and_resume(model: str) -> Values:
         moved = _launch(words, folder / "moved", JAX_PLATFORMS="cpu")
         for process in (alone, resumed, moved):
             if process.wait():
-                raise RuntimeError(f"`jaxbnn {words}` failed:\n{process.stderr.read()}")
+                raise RuntimeError(f"`jaxbnn {words}` failed. Its messages are above.")
         noises = [jaxbnn.load(folder / own).noise for own in ("alone", "moved")]
         is_same = faults.results(folder / "alone") == faults.results(folder / "resumed")
     return {
@@ -88,8 +89,6 @@ def _launch(words: str, out: Path, **variables: str) -> subprocess.Popen:
     return subprocess.Popen(
         [sys.executable, "-m", "jaxbnn", *words.split(), "--out", out.name],
         cwd=out.parent,
-        env=os.environ | SHARES_THE_CARD | {"JAX_ENABLE_COMPILATION_CACHE": "false"} | variables,
+        env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"} | variables,
         stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
     )

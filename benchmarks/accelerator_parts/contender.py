@@ -8,15 +8,13 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from unittest import mock
 
-SHARES_THE_CARD = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-
 
 def contender(
     variables: Mapping[str, str], cores: Iterable[int] = (), packages: Iterable[str] = ()
 ) -> ProcessPoolExecutor:
     pool = ProcessPoolExecutor(1, get_context("spawn"), _set_up, (set(cores),))
     with (
-        mock.patch.dict(os.environ, SHARES_THE_CARD | dict(variables)),
+        mock.patch.dict(os.environ, variables),
         mock.patch.object(sys, "path", [*packages, *sys.path]),
     ):
         pool.submit(int)  # The process starts now, with these variables and this path.

@@ -19,7 +19,11 @@ from jaxbnn.models.hybrid.moves import block, candidates, corners, tether
 from jaxbnn.models.hybrid.state import Frequencies, HybridDensity
 
 ROWS, NOISES = 32768, (0.11, 0.011, 0.0011)  # Round ones would give sums that lose no digits.
-FREQUENCIES = Frequencies(*(jnp.full(kinds, -np.log(kinds)) for kinds in (2, 6, 3, 8)))
+
+
+def _even() -> Frequencies:
+    """No constant, since an array made on import would claim the card's memory."""
+    return Frequencies(*(jnp.full(kinds, -np.log(kinds), "f4") for kinds in (2, 6, 3, 8)))
 
 
 def errors(noises=NOISES, rows: int = ROWS, steps: int = 300) -> list[Values]:
@@ -45,7 +49,7 @@ def errors(noises=NOISES, rows: int = ROWS, steps: int = 300) -> list[Values]:
                 state = state._replace(residuals=np.float32(rng.normal(size=rows)), gains=0 * roots)
             if step >= steps:
                 found += _distances(scored, _block_inputs(uniforms, state, roots, shares, data))
-            state = advance(uniforms, state, roots, shares, FREQUENCIES, 1.0, data)[0]
+            state = advance(uniforms, state, roots, shares, _even(), 1.0, data)[0]
         table.append({"noise": noise, "mean": np.mean(found), "largest": max(found)})
     return table
 
@@ -64,13 +68,13 @@ def _distances(scored, given: tuple) -> list[float]:
 def _block_inputs(uniforms, state, roots, shares, data) -> tuple:
     lengths = np.cumsum([candidates.VARIATES, block.OPTIONS, block.NORMALS])
     for_faces, for_choice, *for_weights = jnp.split(uniforms, lengths, axis=1)
-    own = candidates.propose(for_faces, state.corners, shares, FREQUENCIES, 1.0, data)[0]
+    own = candidates.propose(for_faces, state.corners, shares, _even(), 1.0, data)[0]
     variates = -jnp.log(-jnp.log(for_choice)), normal(*for_weights)
     fit, placed = (
         (state.corners.constant, state.gains, state.residuals),
         place(own.faces, data.quantiles),
     )
-    return *fit, placed, own._replace(faces=None), *variates, roots, FREQUENCIES.bands, data.x
+    return *fit, placed, own._replace(faces=None), *variates, roots, _even().bands, data.x
 
 
 def _scored(constant, gains, residuals, placed, own, *rest) -> tuple:
@@ -93,7 +97,7 @@ def _scored(constant, gains, residuals, placed, own, *rest) -> tuple:
         # The corners' values are float32 by definition.
         placed, x = jax.tree.map(_narrowed, (placed, rest[-1]))
         _, (chosen, bands, _) = block.step(constant, gains, residuals, placed, own, *rest[:-1], x)
-    filled = (own.log_weights[..., None] + FREQUENCIES.bands).reshape(len(seen), -1)
+    filled = (own.log_weights[..., None] + _even().bands).reshape(len(seen), -1)
     logits = jnp.column_stack([own.log_empty, filled]) + jnp.stack([part[0] for part in seen])
     return logits, (chosen, bands)
 
