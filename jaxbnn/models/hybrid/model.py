@@ -41,7 +41,7 @@ class HybridModel(Model):
         draw += 24 * columns * density.pieces + 4 * sum(settings.levels)
         terms = min(columns, MOST_SLOPES) + min(columns * density.pieces, MOST_BENDS)
         terms *= bool(density.pieces)
-        table = rows * (8.0 * columns + 4 * terms + 16 + 4 * len(settings.levels))
+        table = rows * (8.0 * columns + 4 * terms + 16 + 12 * len(settings.levels))
         by_level = bool(settings.levels) * (16 + 12 * terms) * rows
         drawn = (settings.sampler.gradients + 1) * settings.batch_size
         laid_out = drawn if rows > SCATTERED_READS * drawn else rows
