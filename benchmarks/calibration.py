@@ -5,12 +5,15 @@
 Each data set is drawn from the prior. If the fit is right, the truth is one more posterior draw,
 so its rank among the draws is uniform (Talts et al., 2018). A fit scales its prior by the targets'
 spread, which no simulation can know beforehand, so here that spread is taken to be 1.
+
+--cases and --fits choose what to fit. The output covers every result in --out.
 """
 
 import argparse
 import warnings
 from functools import partial
 from importlib import import_module
+from itertools import count, takewhile
 from typing import Any
 from unittest.mock import patch
 
@@ -126,14 +129,14 @@ def main() -> None:
     add_publish_option(parser)
     args = parser.parse_args()
     cache, results, text = ResultCache(args.out, args.fresh), {}, []
-    for case in args.cases:
-        prior, inputs, likelihood = CASES[case]
+    for case, (prior, inputs, likelihood) in CASES.items():
         identity = {"settings": describe_fit(ROWS, inputs, prior=prior, likelihood=likelihood)}
-        results[case] = [
+        for seed in range(args.fits if case in args.cases else 0):
             cache.load_or_compute(f"{case}-{seed}", identity, partial(ranks, case, seed))
-            for seed in range(args.fits)
-        ]
-        text += [f"`{case}`, {args.fits} fits:", markdown(departures(results[case]))]
+        kept = list(takewhile(bool, (cache.load(f"{case}-{seed}", identity) for seed in count())))
+        if len(kept) > 1:
+            results[case] = kept
+            text += [f"`{case}`, {len(kept)} fits:", markdown(departures(kept))]
     draw(results, args.out / "calibration.svg")
     text.append("![Histograms of the ranks](calibration.svg)")
     show("calibration", "ranks", "\n\n".join(text), [hardware(describe_environment())], args)
