@@ -39,6 +39,7 @@ def errors(noises=NOISES, rows: int = ROWS, steps: int = 300) -> list[Values]:
     first = warmup.blank(density, jnp.zeros(density.dense.size), data)
     shares, table = first.gates.shares(data), []
     advance, scored = jax.jit(partial(corners.step)), jax.jit(partial(_scored))  # Traced afresh.
+    frequencies = _even()
     for noise in noises:
         roots, found = np.full(rows, 1 / noise, np.float32), []
         residuals = np.float32(f / noise + rng.normal(size=rows))
@@ -49,7 +50,7 @@ def errors(noises=NOISES, rows: int = ROWS, steps: int = 300) -> list[Values]:
                 state = state._replace(residuals=np.float32(rng.normal(size=rows)), gains=0 * roots)
             if step >= steps:
                 found += _distances(scored, _block_inputs(uniforms, state, roots, shares, data))
-            state = advance(uniforms, state, roots, shares, _even(), 1.0, data)[0]
+            state = advance(uniforms, state, roots, shares, frequencies, 1.0, data)[0]
         table.append({"noise": noise, "mean": np.mean(found), "largest": max(found)})
     return table
 
